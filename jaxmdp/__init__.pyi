@@ -1,0 +1,13 @@
+from . import apprenticeship as apprenticeship
+from . import exact as exact
+from . import io as io
+from . import search as search
+from . import stats as stats
+from . import zoo as zoo
+from ._src.models.mdp import MDP as MDP
+from ._src.models.mdp import MonotoneMDP as MonotoneMDP
+from ._src.models.status import Status as Status
+from ._src.models.table import TabularMDP as TabularMDP
+from ._src.models.tabular import tabular as tabular
+from ._src.sampling.sample import Samples as Samples
+from ._src.sampling.sample import sample as sample

@@ -1,0 +1,1 @@
+"""The implementation, one folder a layer. Nothing here is public."""

@@ -1,0 +1,1 @@
+"""Hedge and multiplicative-weights apprenticeship learning."""

@@ -1,0 +1,1 @@
+"""Float64 linear algebra on tables."""

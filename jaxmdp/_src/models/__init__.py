@@ -1,0 +1,1 @@
+"""Models, policies, chain structure and status codes."""

@@ -1,0 +1,125 @@
+"""Policies: integer `[P, S]` actions, or float `[P, S, A]` probabilities."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.status import Status, flag
+from jaxmdp._src.models.table import TabularMDP, describe
+from jaxmdp._src.pytrees import is_traced
+
+_SUM_TOLERANCE = 1e-4
+
+
+def as_batch(mdp: MDP, policies: Any) -> tuple[Any, bool]:
+    """Checks the shape. Returns a batch, and whether the P axis was there.
+
+    Policies on the host stay there, in the precision that they had.
+    """
+    on_device = isinstance(policies, Array) or is_traced(policies)
+    array = jnp.asarray(policies) if on_device else np.asarray(policies)
+    states, actions = mdp.num_states, mdp.num_actions
+    stochastic = jnp.issubdtype(array.dtype, jnp.floating)
+    one = (states, actions) if stochastic else (states,)
+    numeric = stochastic or array.dtype.kind in "biu"
+    if not numeric or one not in (array.shape, array.shape[1:]) or array.size == 0:
+        raise ValueError(
+            f"policies have shape {array.shape} and type {array.dtype}, but must be "
+            f"integer actions of shape ({states},) or (P, {states}), or float "
+            f"probabilities of shape ({states}, {actions}) or (P, {states}, {actions})"
+        )
+    batched = array.shape != one
+    return (array if batched else array[None]), batched
+
+
+def acting_states(mdp: MDP) -> Any:
+    """`[S]`, the states in which a policy has to make sense."""
+    if isinstance(mdp, TabularMDP):
+        return ~mdp.terminal
+    return np.ones(mdp.num_states, bool) if mdp.state_mask is None else mdp.state_mask
+
+
+def _faults(xp: Any, mdp: MDP, batch: Any) -> tuple[Any, Any]:
+    """Where `[P, S]` a policy is malformed, and where it takes a masked action."""
+    if batch.ndim == 3:
+        invalid = ~((batch >= 0).all(2) & (xp.abs(batch.sum(2) - 1) <= _SUM_TOLERANCE))
+    else:
+        invalid = (batch < 0) | (batch > mdp.num_actions - 1)
+    masked = xp.zeros_like(invalid)
+    if mdp.action_mask is not None:
+        forbidden = ~xp.asarray(mdp.action_mask, bool)
+        if batch.ndim == 3:
+            masked = ((batch > 0) & forbidden).any(2)
+        else:
+            masked = forbidden[xp.arange(mdp.num_states), xp.where(invalid, 0, batch)]
+    acting = xp.asarray(acting_states(mdp), bool)
+    return invalid & acting, masked & acting & ~invalid
+
+
+def policy_status(mdp: MDP, batch: Array) -> Array:
+    """Traceable. The status `[P]` of a batch from `as_batch`."""
+    invalid, masked = _faults(jnp, mdp, batch)
+    return jnp.maximum(
+        flag(invalid.any(1), Status.INVALID_POLICY),
+        flag(masked.any(1), Status.MASKED_ACTION),
+    )
+
+
+def check_policies(mdp: MDP, policies: Any) -> tuple[NDArray[Any], bool]:
+    """Eager `as_batch`, which raises on the first fault and names it.
+
+    Returns int32 actions, or float64 rows that sum to 1. In states where a policy
+    never acts, it is replaced by action 0.
+    """
+    batch, batched = as_batch(mdp, policies)
+    batch = np.asarray(batch, np.float64 if batch.ndim == 3 else np.int64)
+    invalid, masked = _faults(np, mdp, batch)
+    for policy, state in np.argwhere(invalid | masked)[:1]:
+        who = f"policy {policy}" if batched else "the policy"
+        raise ValueError(f"{who} {_fault_in(mdp, state, batch[policy, state])}")
+    acting = np.asarray(acting_states(mdp), bool)
+    if batch.ndim == 2:
+        return np.where(acting, batch, 0).astype(np.int32), batched
+    batch = np.where(acting[:, None], batch, np.arange(mdp.num_actions) == 0)
+    return batch / batch.sum(2, keepdims=True), batched
+
+
+def _fault_in(mdp: MDP, state: int, choice: NDArray[Any]) -> str:
+    where = describe("state", state, getattr(mdp, "state_names", None))
+    if choice.ndim == 0:
+        if not 0 <= choice < mdp.num_actions:
+            last = mdp.num_actions - 1
+            return f"takes action {choice} in {where}, but actions run from 0 to {last}"
+        action = int(choice)
+    elif not (choice >= 0).all():
+        kind = "NaN" if np.isnan(choice).any() else "negative"
+        return f"has a {kind} probability in {where}"
+    elif not abs(choice.sum() - 1) <= _SUM_TOLERANCE:
+        return f"has probabilities that sum to {choice.sum():.6g}, not 1, in {where}"
+    else:
+        action = int(np.argmax(choice * ~np.asarray(mdp.action_mask, bool)[state]))
+    what = describe("action", action, getattr(mdp, "action_names", None))
+    return f"takes {what} in {where}, where it is masked"
+
+
+def uniform_policy(mdp: MDP) -> NDArray[np.float64]:
+    """Eager. `[S, A]`, uniform over each state's own actions."""
+    allowed = np.ones((mdp.num_states, mdp.num_actions))
+    if mdp.action_mask is not None:
+        mask = np.asarray(mdp.action_mask, bool)
+        allowed = np.where(mask.any(1, keepdims=True), mask, allowed)
+    return np.asarray(allowed / allowed.sum(1, keepdims=True))
+
+
+def random_policies(
+    rng: np.random.Generator, mdp: MDP, count: int
+) -> NDArray[np.int32]:
+    """Eager. `[count, S]` deterministic policies, uniform over allowed actions."""
+    allowed = uniform_policy(mdp) > 0
+    allowed_first = np.argsort(~allowed, axis=1, kind="stable").astype(np.int32)
+    picks = rng.integers(allowed.sum(1), size=(count, mdp.num_states))
+    return allowed_first[np.arange(mdp.num_states), picks]

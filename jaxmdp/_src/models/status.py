@@ -1,0 +1,81 @@
+"""How traceable functions report trouble."""
+
+import enum
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+class Status(enum.IntEnum):
+    """The outcome of a computation. Where several apply, the largest is reported.
+
+    Below `INVALID_INPUT` the result is incomplete, but its bounds hold. From
+    `INVALID_INPUT` up the input was at fault, and the figures are NaN.
+    """
+
+    OK = 0
+    NEVER_FINISHES = 1
+    MULTICHAIN = 2
+    NOT_CONVERGED = 3
+    COPIES_EXCEEDED = 4
+    INTERRUPTED = 5
+    DEPTH_EXCEEDED = 6
+
+    INVALID_INPUT = 32
+    COST_OUT_OF_RANGE = 33
+    NOT_MONOTONE = 34
+    REWARD_OUT_OF_RANGE = 35
+    STATE_OUT_OF_RANGE = 36
+    MASKED_ACTION = 37
+    INVALID_POLICY = 38
+    INVALID_MODEL = 39
+
+    @property
+    def message(self) -> str:
+        """What happened, and what to try."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "done",
+    Status.NEVER_FINISHES: (
+        "an episode may never finish, so judge the policy by its reward per step"
+    ),
+    Status.MULTICHAIN: (
+        "the policy has several closed classes, so its value depends on the start"
+    ),
+    Status.NOT_CONVERGED: "the iterations ran out before the tolerance was reached",
+    Status.COPIES_EXCEEDED: (
+        "max_copies ran out before the interval was narrow enough; raise it or epsilon"
+    ),
+    Status.INTERRUPTED: "interrupted before the interval was narrow enough",
+    Status.DEPTH_EXCEEDED: (
+        "runs from different states did not merge. If the chain is slow, raise "
+        "max_depth; if it is periodic, keep laziness above 0; if some states are "
+        "never reached, leave them out with state_mask; if it has several closed "
+        "classes, give the model as a table"
+    ),
+    Status.INVALID_INPUT: "an argument is NaN or outside its range",
+    Status.COST_OUT_OF_RANGE: "a cost is NaN or outside [0, cost_bound]",
+    Status.NOT_MONOTONE: "the run from the bottom state overtook the run from the top",
+    Status.REWARD_OUT_OF_RANGE: (
+        "the simulator returned a reward that is NaN or outside reward_range"
+    ),
+    Status.STATE_OUT_OF_RANGE: (
+        "the simulator returned a state that is out of range or not in state_mask"
+    ),
+    Status.MASKED_ACTION: "the policy takes an action that action_mask forbids",
+    Status.INVALID_POLICY: (
+        "the policy has an action out of range, or a row that is not a distribution"
+    ),
+    Status.INVALID_MODEL: (
+        "the model has a row that is not a distribution, a NaN, an index out of "
+        "range, a state with no action, or an empty reward_range or state_mask"
+    ),
+}
+
+
+def flag(condition: ArrayLike, status: Status) -> Array:
+    """`status` where `condition` holds and OK elsewhere; combine with `maximum`."""
+    return jnp.where(condition, jnp.int32(status), jnp.int32(Status.OK))

@@ -1,0 +1,49 @@
+"""Frozen dataclasses that JAX can trace, and loop carries that it can shard."""
+
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+
+STATIC = {"static": True}
+"""Metadata for a field that is part of the compiled program, not an input to it."""
+
+
+@dataclass_transform(
+    frozen_default=True,
+    kw_only_default=True,
+    eq_default=False,
+    field_specifiers=(dataclasses.field,),
+)
+def record(cls: type[T]) -> type[T]:
+    """Makes `cls` a frozen, keyword-only dataclass and a pytree."""
+    frozen = dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
+    return jax.tree_util.register_dataclass(frozen)
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any leaf is an abstract value, which the host cannot read."""
+    try:
+        for leaf in jax.tree.leaves(tree):
+            np.asarray(leaf)
+    except jax.errors.TracerArrayConversionError:
+        return True
+    return False
+
+
+def varying_like(carry: T, *sources: Any) -> T:
+    """Returns `carry` unchanged, typed as varying wherever `sources` vary.
+
+    Inside `shard_map` a loop's carry must start with the type that it ends with,
+    and a constant does not. The compiler removes the selects that this adds.
+    """
+    always = jnp.bool_(True)
+    for leaf in jax.tree.leaves(sources):
+        if jnp.size(leaf):
+            first = jnp.ravel(leaf)[0]
+            always |= first == first
+    return jax.tree.map(lambda x: jnp.where(always, x, x), carry)  # type: ignore[no-any-return]

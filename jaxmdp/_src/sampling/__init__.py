@@ -1,0 +1,1 @@
+"""The sample matrix D and the kernels that read it."""

@@ -1,0 +1,87 @@
+"""The random bits behind D: a pure function of (key, copy, row, state, stream)."""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+MAX_STATES = 2**28
+"""The state shares a 32-bit counter with the stream."""
+
+# Users fold small integers into their own keys, and `split` does the same.
+_LIBRARY_TAG = 0x6A6D6470
+_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+# Salmon et al. (2011) found no statistical flaw in Threefry-2x32 from 13 rounds on.
+_ROUNDS = 13
+
+
+class Rows(enum.IntEnum):
+    """Independent families of rows. Only the past is read by CFTP."""
+
+    PAST = 0
+    FUTURE = 1
+    ENTRY = 2
+    PAIRS = 3
+
+
+class Purpose(enum.IntEnum):
+    """Independent streams within one entry."""
+
+    MOVE = 0
+    CHOICE = 1
+
+
+def seed_of(key: Array) -> Array:
+    """The two words that fix D, from a key of any kind."""
+    return jax.random.bits(jax.random.fold_in(key, _LIBRARY_TAG), (2,), jnp.uint32)
+
+
+def threefry(
+    key: tuple[Array, Array], counter: tuple[Array, Array], rounds: int = _ROUNDS
+) -> tuple[Array, Array]:
+    """Threefry-2x32, unrolled so that XLA fuses and vectorises it."""
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
+    a, b = counter[0] + key[0], counter[1] + key[1]
+    for done in range(1, rounds + 1):
+        rotation = _ROTATIONS[(done - 1) % 8]
+        a = a + b
+        b = (b << rotation | b >> (32 - rotation)) ^ a
+        if done % 4 == 0:
+            n = done // 4
+            a, b = a + schedule[n % 3], b + schedule[(n + 1) % 3] + n
+    return a, b
+
+
+def entry_bits(
+    seed: Array,
+    rows: Rows,
+    purpose: Purpose,
+    copy: Array,
+    row: ArrayLike,
+    state: ArrayLike = 0,
+) -> tuple[Array, Array]:
+    """Two random words for each entry.
+
+    The action is left out on purpose. A run takes one action in a state, so it
+    cannot tell, while policies that differ there get common random numbers.
+    """
+    copy, row, state = (jnp.asarray(x).astype(jnp.uint32) for x in (copy, row, state))
+    stream = jnp.uint32((2 * rows + purpose) * MAX_STATES)
+    return threefry((seed[0], seed[1] + copy), (row, state | stream))
+
+
+def as_key(words: tuple[Array, Array]) -> Array:
+    """Keys for a simulator, which is free to use any of `jax.random`."""
+    return jax.random.wrap_key_data(jnp.stack(words, -1), impl="threefry2x32")
+
+
+def holding_odds(laziness: float) -> int:
+    """The chance of holding, in 65,536ths. Its exact value cannot bias a sample."""
+    return min(max(round(laziness * 2**16), laziness > 0), 2**16 - 1)
+
+
+def holds(words: tuple[Array, Array], laziness: float) -> Array:
+    """The hold coin of an entry's MOVE words. Tables move by the first word alone."""
+    return words[1] >> 16 < holding_odds(laziness)

@@ -1,0 +1,58 @@
+"""Sizes that change how fast the kernels run, and never what they return."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """A static argument of every kernel.
+
+    Attributes:
+        particles: How many are held at once, at about 8 bytes each.
+        lanes: How many (copy, policy) pairs the eager driver asks of a device at once.
+        tiles: Widths of the compiled tiles, widest first.
+        spill: A tile is used if the work left exceeds this many of the next width.
+        burst: Steps in a loop of known length, which needs no trip to the host.
+        unroll: How many steps of a burst are fused, for tables.
+        sweep_particles: Under `vmap`, problems run side by side up to this size.
+    """
+
+    particles: int
+    lanes: int
+    tiles: tuple[int, ...]
+    spill: int
+    burst: int = 1
+    unroll: int = 1
+    sweep_particles: int = 0
+
+
+CPU = Tuning(particles=2**20, lanes=2**14, tiles=(512, 32), spill=10)
+_ACCELERATOR = Tuning(
+    particles=2**28,
+    lanes=2**18,
+    tiles=(2**22, 2**19, 2**16),
+    spill=3,
+    burst=16,
+    unroll=4,
+    sweep_particles=2**22,
+)
+_BYTES_PER_PARTICLE = 32  # Four times what is held, to leave room for the user.
+
+
+@functools.cache
+def _for_device(device: Any) -> Tuning:
+    if device.platform == "cpu":
+        return CPU
+    memory = device.memory_stats() or {}
+    free = memory.get("bytes_limit", 2**30) - memory.get("bytes_in_use", 0)
+    fits = 1 << max(free // _BYTES_PER_PARTICLE, 2**20).bit_length() - 1
+    return dataclasses.replace(_ACCELERATOR, particles=min(_ACCELERATOR.particles, fits))
+
+
+def tuning_for(device: Any = None) -> Tuning:
+    """Sizes for `device`, or the default one. Free memory is read once, at first use."""
+    return _for_device(device or jax.local_devices()[0])

@@ -1,0 +1,1 @@
+"""Policy search under a high-confidence bound."""
