@@ -195,7 +195,9 @@ def _reachable(
 def _draw_tables(
     transitions: Transitions, start: NDArray[np.float64], num_actions: int
 ) -> DrawTables:
-    table, entries = alias.from_ragged(transitions.probabilities, transitions.row_starts)
+    table, entries = alias.from_ragged(
+        transitions.probabilities, transitions.row_starts
+    )
     successors = transitions.successors
     if transitions.episode_ends is not None:
         successors = np.where(transitions.episode_ends, RESTART, successors)

@@ -78,7 +78,9 @@ class TableInputs:
         shape = self.probabilities.shape
         if self.counts is not None:
             if self.successors is None or len(shape) != 1 or self.counts.ndim != 2:
-                raise ValueError("counts [S, A] needs flat probabilities and successors")
+                raise ValueError(
+                    "counts [S, A] needs flat probabilities and successors"
+                )
         elif len(shape) != 3:
             raise ValueError(
                 f"probabilities has shape {shape}, but must be [S, A, S], or [S, A, K] "

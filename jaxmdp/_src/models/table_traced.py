@@ -65,7 +65,9 @@ def build(inputs: TableInputs) -> TabularMDP:
         step=table_step,
         params=DrawTables(
             alias=alias.from_dense(rows(probabilities + ~needed[..., None])),
-            successors=alias.pad_rows(rows(jnp.where(ends, RESTART, successors))).ravel(),
+            successors=alias.pad_rows(
+                rows(jnp.where(ends, RESTART, successors))
+            ).ravel(),
             rewards=alias.pad_rows(rows(rewards)).ravel(),
             start_alias=alias.from_dense(start[None]),
             start_states=jnp.arange(states, dtype=jnp.int32),

@@ -16,14 +16,14 @@ from jaxmdp._src.models.table import DrawTables
 from jaxmdp._src.pytrees import record, varying_like
 from jaxmdp._src.sampling import bits, loops, monotone, moves, particles, rollout
 from jaxmdp._src.sampling.bits import Purpose, Rows
-from jaxmdp._src.sampling.matrix import Matrix, compile_policies, status_of
+from jaxmdp._src.sampling.matrix import Matrix, read_through, status_of
 from jaxmdp._src.sampling.tuning import Tuning
 
 MAX_STEPS = 2**30
 """The greatest depth and horizon, which leaves int32 room for their arithmetic."""
 
 _MONOTONE_FIRST_DEPTH = 16
-_MERGE_COST_IN_TABLE_STEPS = 2.5
+_MERGE_COST_IN_TABLE_STEPS = 6.0
 _MERGE_COST_IN_SIMULATOR_STEPS = 0.4
 
 
@@ -94,7 +94,7 @@ def draw(
         if isinstance(mdp, MonotoneMDP):
             return _draw_monotone(seed, mdp, batch, request, status, tuning)
         status = jnp.maximum(status, take(policy_status(mdp, batch), request.policy))
-        matrix = Matrix(seed, mdp, compile_policies(mdp, batch), laziness)
+        matrix = read_through(seed, mdp, batch, laziness, 4 * tuning.particles)
         return _draw_particles(matrix, request, classes, status, tuning)
 
     size = request.copy.size * (mdp.num_states if isinstance(mdp, MDP) else 16)
@@ -136,7 +136,9 @@ def _draw_particles(
         num_states=states,
         walk=bind(request, matrix.past),
         origin=origin,
-        merge_cost=_MERGE_COST_IN_TABLE_STEPS if is_table else _MERGE_COST_IN_SIMULATOR_STEPS,
+        merge_cost=_MERGE_COST_IN_TABLE_STEPS
+        if is_table
+        else _MERGE_COST_IN_SIMULATOR_STEPS,
     )
     forward = bind(request, matrix.future)
     return run_lanes(chains, forward, request, status, tuning, matrix.safe)
@@ -156,7 +158,9 @@ def run_lanes(
     usual = min(3 * chains.num_states + 8, MAX_STEPS)
     depth = jnp.where(request.first_depth > 0, request.first_depth, usual)
     found = particles.coalesce(chains, todo, depth, request.max_depth, tuning)
-    status = jnp.maximum(status, status_of(found.lowest, found.highest, chains.num_states))
+    status = jnp.maximum(
+        status, status_of(found.lowest, found.highest, chains.num_states)
+    )
     state = safe(jnp.where(todo, found.lowest, chains.num_states))
     return _finish(forward, request, state, found.highest, status, found.depth, tuning)
 
@@ -185,7 +189,11 @@ def _finish(
 
 
 def _within_class(
-    matrix: Matrix, request: Request, classes: ClosedClasses, status: Array, tuning: Tuning
+    matrix: Matrix,
+    request: Request,
+    classes: ClosedClasses,
+    status: Array,
+    tuning: Tuning,
 ) -> tuple[Callable[[Array, Array], Array], Array]:
     """Walks from the start until a closed class is entered, and confines CFTP to it."""
     states, labels = matrix.mdp.num_states, classes.labels.ravel()
@@ -206,7 +214,10 @@ def _within_class(
         def update(lane: Array, real: Array, state: Array) -> Array:
             step = bind(request, matrix.future)(lane, real)
             return loops.repeat(
-                steps, tuning, lambda i, s: step(row + i + 1, s, Rows.ENTRY).state, state
+                steps,
+                tuning,
+                lambda i, s: step(row + i + 1, s, Rows.ENTRY).state,
+                state,
             )
 
         return loops.update_where(outside(state), tuning, update, state), row + steps
@@ -228,7 +239,12 @@ def _within_class(
 
 
 def _draw_monotone(
-    seed: Array, mdp: MonotoneMDP, batch: Any, request: Request, status: Array, tuning: Tuning
+    seed: Array,
+    mdp: MonotoneMDP,
+    batch: Any,
+    request: Request,
+    status: Array,
+    tuning: Tuning,
 ) -> Draws:
     def walk(rows: Rows, lane: Array, real: Array | None = None) -> Any:
         copy, policy = take(request.copy, lane), take(request.policy, lane)
@@ -237,10 +253,14 @@ def _draw_monotone(
     first = jnp.zeros(1, jnp.int32)
     probe = walk(Rows.FUTURE, first)(first[0], monotone.extremes(mdp, 1)[0])
     request, status = varying_like((request, status), request, status, probe)
-    depth = jnp.where(request.first_depth > 0, request.first_depth, _MONOTONE_FIRST_DEPTH)
+    depth = jnp.where(
+        request.first_depth > 0, request.first_depth, _MONOTONE_FIRST_DEPTH
+    )
     todo = request.wanted & (status == Status.OK)
     state, outcome, depth = monotone.coalesce(
         functools.partial(walk, Rows.PAST), mdp, todo, depth, request.max_depth, tuning
     )
     forward = functools.partial(walk, Rows.FUTURE)
-    return _finish(forward, request, state, None, jnp.maximum(status, outcome), depth, tuning)
+    return _finish(
+        forward, request, state, None, jnp.maximum(status, outcome), depth, tuning
+    )

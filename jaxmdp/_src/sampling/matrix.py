@@ -38,13 +38,46 @@ def choose(choices: Array | AliasTable, row: Array, random_bits: Array) -> Array
     return take(choices, row).astype(jnp.int32)
 
 
+def _own_rows(tables: DrawTables, actions: Array) -> DrawTables:
+    """A table with one action, whose state `p * S + s` is policy p's row in state s."""
+    width, states = tables.alias.width, actions.shape[1]
+    rows = (jnp.arange(states) * tables.num_actions + actions).ravel()
+
+    def select(slots: Array) -> Array:
+        return take(slots.reshape(-1, width), rows).ravel()
+
+    return dataclasses.replace(
+        tables,
+        alias=AliasTable(words=select(tables.alias.words), width=width),
+        successors=select(tables.successors),
+        rewards=select(tables.rewards),
+        num_actions=1,
+    )
+
+
+def read_through(
+    seed: Array, mdp: MDP, batch: Array, laziness: float, max_slots: int
+) -> "Matrix":
+    """D, as a checked batch of policies reads it.
+
+    Deterministic policies get their own rows of a table, if those fit in `max_slots`.
+    That saves one of the three gathers in a step.
+    """
+    choices, tables = compile_policies(mdp, batch), mdp.params
+    if isinstance(tables, DrawTables) and isinstance(choices, Array):
+        if 0 < batch.size * tables.alias.width <= max_slots:
+            own = _own_rows(tables, choices.reshape(batch.shape))
+            return Matrix(seed, dataclasses.replace(mdp, params=own), None, laziness)
+    return Matrix(seed, mdp, choices, laziness)
+
+
 @dataclasses.dataclass(frozen=True)
 class Matrix:
     """D for one key, read through a batch of policies. Arguments are whole tiles."""
 
     seed: Array
     mdp: MDP
-    choices: Array | AliasTable
+    choices: Array | AliasTable | None  # None if the table has the policies' own rows.
     laziness: float
 
     def past(self, copy: Array, policy: Array, row: Array, state: Array) -> Array:
@@ -56,7 +89,12 @@ class Matrix:
         return jnp.where(state < states, mark_faults(result, states), state)
 
     def future(
-        self, copy: Array, policy: Array, row: Array, state: Array, rows: Rows = Rows.FUTURE
+        self,
+        copy: Array,
+        policy: Array,
+        row: Array,
+        state: Array,
+        rows: Rows = Rows.FUTURE,
     ) -> Move:
         """A step of a lone run, which never holds.
 
@@ -82,11 +120,21 @@ class Matrix:
         return jnp.where(state < self.mdp.num_states, state, some_state)
 
     def _move(
-        self, rows: Rows, copy: Array, policy: Array, row: Array, state: Array, column: ArrayLike
+        self,
+        rows: Rows,
+        copy: Array,
+        policy: Array,
+        row: Array,
+        state: Array,
+        column: ArrayLike,
     ) -> tuple[Move, moves.Words]:
         words = bits.entry_bits(self.seed, rows, Purpose.MOVE, copy, row, column)
         more = bits.entry_bits(self.seed, rows, Purpose.CHOICE, copy, row, column)
-        action = choose(self.choices, policy * self.mdp.num_states + state, more[0])
+        choice = policy * self.mdp.num_states + state
+        if self.choices is None:
+            state, action = choice, jnp.zeros_like(choice)
+        else:
+            action = choose(self.choices, choice, more[0])
         return moves.move(self.mdp, state, action, words, more[1]), words
 
 

@@ -57,7 +57,9 @@ def _layout(tile: Any) -> Any:
 def _everywhere(holds: Callable[[Array, Array], Array], left: Any, right: Any) -> Array:
     """For each lane, whether `holds` in every component."""
     leaves = jax.tree.leaves(jax.tree.map(holds, left, right))
-    return functools.reduce(jnp.logical_and, [x.reshape(len(x), -1).all(1) for x in leaves])
+    return functools.reduce(
+        jnp.logical_and, [x.reshape(len(x), -1).all(1) for x in leaves]
+    )
 
 
 def stepper(
@@ -94,7 +96,9 @@ def coalesce(
     """Each `todo` lane's state and status, and a depth to try next time."""
     total = todo.sum(dtype=jnp.int32)
 
-    def attempt(carry: tuple[_Pair, Array, Array, Array]) -> tuple[_Pair, Array, Array, Array]:
+    def attempt(
+        carry: tuple[_Pair, Array, Array, Array],
+    ) -> tuple[_Pair, Array, Array, Array]:
         pairs, todo, depth, good_depth = carry
 
         def run(index: Array, _: Array, tile: _Pair) -> _Pair:
@@ -104,11 +108,17 @@ def coalesce(
                 low, high = step(depth - i, pair.low), step(depth - i, pair.high)
                 ordered = _everywhere(jnp.less_equal, low.state, high.state)
                 faults = (low.status, high.status, flag(~ordered, Status.NOT_MONOTONE))
-                return _Pair(low.state, high.state, functools.reduce(jnp.maximum, faults, pair.status))
+                return _Pair(
+                    low.state,
+                    high.state,
+                    functools.reduce(jnp.maximum, faults, pair.status),
+                )
 
             start = _Pair(*extremes(mdp, index.size), jnp.zeros_like(tile.status))
             pair = loops.repeat(depth, tuning, advance, varying_like(start, index))
-            apart = flag(~_everywhere(jnp.equal, pair.low, pair.high), Status.DEPTH_EXCEEDED)
+            apart = flag(
+                ~_everywhere(jnp.equal, pair.low, pair.high), Status.DEPTH_EXCEEDED
+            )
             return pair._replace(status=jnp.maximum(pair.status, apart))
 
         pairs = loops.update_where(todo, tuning, run, pairs)

@@ -40,7 +40,9 @@ def rounding_slack(low: Array, high: Array) -> Array:
 def model_status(mdp: MDP | MonotoneMDP) -> Array:
     """The faults that show without a step being taken."""
     low, high = reward_bounds(mdp)
-    status = flag(~(jnp.isfinite(high - low) & (low <= high)).all(), Status.INVALID_MODEL)
+    status = flag(
+        ~(jnp.isfinite(high - low) & (low <= high)).all(), Status.INVALID_MODEL
+    )
     if isinstance(mdp.params, DrawTables):
         return jnp.maximum(status, mdp.params.status)
     if isinstance(mdp, MDP) and mdp.state_mask is not None:

@@ -167,7 +167,9 @@ class _Chunk:
                 run.work + steps * (run.swarm.live / count).astype(jnp.float32),
             )
 
-        start = _Run(swarm, depth, jnp.zeros_like(depth), jnp.zeros_like(depth, jnp.float32))
+        start = _Run(
+            swarm, depth, jnp.zeros_like(depth), jnp.zeros_like(depth, jnp.float32)
+        )
         return lax.while_loop(worth_finishing, sweep, start)
 
     def _scatter(self, swarm: _Swarm, todo: Array) -> _Swarm:
@@ -195,7 +197,9 @@ class _Chunk:
             lane, state = _divide(cell, self.stride)
             real = index < swarm.live
             step = self.chains.walk(take(self.lanes, lane), real)
-            state = loops.repeat(steps, self.tuning, lambda i, s: step(row - i, s), state)
+            state = loops.repeat(
+                steps, self.tuning, lambda i, s: step(row - i, s), state
+            )
             cell = lane * self.stride + state
             return _Swarm(
                 lax.dynamic_update_slice(swarm.cells, cell, (first,)),
@@ -247,7 +251,9 @@ def _divide(value: Array, divisor: int) -> tuple[Array, Array]:
     return quotient, value - quotient * divisor
 
 
-def _next_first_depth(old: Array, settled_age: Array, count: Array, total: Array) -> Array:
+def _next_first_depth(
+    old: Array, settled_age: Array, count: Array, total: Array
+) -> Array:
     """Learns from a pass over `count` of `total` lanes where the next chunk starts.
 
     Lanes that never settle teach nothing, so one stuck policy does not slow the rest.

@@ -57,7 +57,9 @@ def average_rewards(
     none = jnp.zeros(todo.size, jnp.int32)
     shapes = jax.eval_shape(lambda: forward(none, todo)(none[0], state))
     zero = jnp.zeros(shapes.reward.shape, shapes.reward.dtype)
-    start = _Lane(state, Totals(zero, zero), None if shapes.ended is None else none, none)
+    start = _Lane(
+        state, Totals(zero, zero), None if shapes.ended is None else none, none
+    )
     lanes = loops.update_where(todo, tuning, update, varying_like(start, todo))
     end_rate = None if lanes.ends is None else lanes.ends / horizon
     return lanes.reward.value / horizon, end_rate, lanes.status

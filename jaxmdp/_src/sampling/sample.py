@@ -78,7 +78,9 @@ def sample(
     """
     mdp = checks.check_model(mdp)
     batch, count, batched = checks.check_batch(mdp, policies)
-    num_copies = checks.check_count("num_copies", num_copies, most=lanes.MAX_STEPS // count)
+    num_copies = checks.check_count(
+        "num_copies", num_copies, most=lanes.MAX_STEPS // count
+    )
     samples = _sample(
         key,
         mdp,

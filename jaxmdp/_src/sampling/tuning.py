@@ -30,7 +30,7 @@ class Tuning:
     sweep_particles: int = 0
 
 
-CPU = Tuning(particles=2**20, lanes=2**14, tiles=(512, 32), spill=10)
+CPU = Tuning(particles=2**20, lanes=2**14, tiles=(2048, 64), spill=24)
 _ACCELERATOR = Tuning(
     particles=2**28,
     lanes=2**18,
@@ -50,7 +50,9 @@ def _for_device(device: Any) -> Tuning:
     memory = device.memory_stats() or {}
     free = memory.get("bytes_limit", 2**30) - memory.get("bytes_in_use", 0)
     fits = 1 << max(free // _BYTES_PER_PARTICLE, 2**20).bit_length() - 1
-    return dataclasses.replace(_ACCELERATOR, particles=min(_ACCELERATOR.particles, fits))
+    return dataclasses.replace(
+        _ACCELERATOR, particles=min(_ACCELERATOR.particles, fits)
+    )
 
 
 def tuning_for(device: Any = None) -> Tuning:
