@@ -1,6 +1,13 @@
 """Results go to standard output; notes, errors and progress to standard error."""
 
+import contextlib
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 BAD_INPUT = 2
@@ -28,3 +35,60 @@ def note(message: str) -> None:
 def error(message: str) -> None:
     """Why there is no result, or only part of one."""
     _say("error: ", "red", message)
+
+
+def paragraph(text: str, style: str = "") -> None:
+    """Prints a sentence or two of the result, wrapped between words."""
+    for line in plain(text).wrap(out, min(out.width, 80), overflow="ignore"):
+        line.rstrip()
+        out.print(line, style=style, soft_wrap=True)
+
+
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], *, left: Sequence[int] = (0,)
+) -> None:
+    """Prints columns, aligned right but for those in `left`.
+
+    Unlike rich's tables it never squeezes a cell, however narrow the terminal is.
+    """
+    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    for index, column in enumerate(zip(*lines, strict=True)):
+        width = max(cell.cell_len for cell in column)
+        for cell in column:
+            cell.align("left" if index in left else "right", width)
+    joined = [Text("  ").join(cells) for cells in lines]
+    for line in joined:
+        line.rstrip()
+    joined[0].stylize("bold")
+    out.print(Text("\n").join(joined), soft_wrap=True)
+
+
+def strict_json(document: Any) -> str:
+    """JSON that any parser reads: NaN and the infinities become null."""
+
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [finite(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(finite(document), indent=2, allow_nan=False)
+
+
+@contextlib.contextmanager
+def progress(description: str) -> Iterator[Callable[[float, str], None]]:
+    """A bar that gives `update(share done, detail)`. It shows only on a terminal."""
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+        TimeElapsedColumn(),
+        console=err,
+        transient=True,
+        disable=not err.is_terminal,
+    ) as bar:
+        task = bar.add_task(description, total=None, detail="")
+        yield lambda done, detail: bar.update(
+            task, total=1, completed=done, detail=detail
+        )

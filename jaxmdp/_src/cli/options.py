@@ -1,0 +1,173 @@
+"""The arguments and options that commands share."""
+
+import enum
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_MODEL = "queue"
+
+
+class MethodName(enum.StrEnum):
+    """How values are found."""
+
+    AUTO = "auto"
+    CFTP = "cftp"
+    EXACT = "exact"
+    BOTH = "both"
+
+
+class ObjectiveName(enum.StrEnum):
+    """What policies are judged by."""
+
+    STEP = "step"
+    EPISODE = "episode"
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter(f"must be positive and finite, not {value:g}")
+    return value
+
+
+def _probability(value: float) -> float:
+    if not 0 < value < 1:
+        raise typer.BadParameter(f"must lie strictly between 0 and 1, not {value:g}")
+    return value
+
+
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="A built-in name (see 'jaxmdp models'), gym:ID, a model file, or "
+        "file.py:name for your own simulator.",
+    ),
+]
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--policy",
+        metavar="P",
+        help="uniform, optimal, random:N, a file, own (the problem's own policies) or "
+        "the name of one of those. Repeatable. Default: own, else uniform and optimal.",
+    ),
+]
+Method = Annotated[
+    MethodName,
+    typer.Option(
+        "--method",
+        metavar="METHOD",
+        help="cftp samples, exact solves the table, and both shows one beside the "
+        "other. auto samples a simulator and solves a table.",
+    ),
+]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(
+        "--epsilon",
+        metavar="E",
+        callback=_positive,
+        help="The precision, in the objective's own units. Default: 0.2% of the "
+        "reward range, or for episodes 2% of the largest return.",
+    ),
+]
+Delta = Annotated[
+    float,
+    typer.Option(
+        "--delta",
+        metavar="D",
+        callback=_probability,
+        help="The chance that the guarantee fails.",
+    ),
+]
+Seed = Annotated[
+    int,
+    typer.Option(
+        "--seed", metavar="N", min=0, max=2**32 - 1, help="Fixes every random draw."
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="An option of the model, or of its file's reader. Repeatable.",
+    ),
+]
+Objective = Annotated[
+    ObjectiveName | None,
+    typer.Option(
+        "--objective",
+        metavar="step|episode",
+        help="Judge by reward per step, or by return per episode. Default: episode "
+        "if the model has episodes.",
+    ),
+]
+Minimize = Annotated[
+    bool, typer.Option("--minimize", help="The rewards are costs: less is better.")
+]
+Restart = Annotated[
+    bool,
+    typer.Option("--restart", help="End an episode in a file's absorbing states."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="FILE", help="Save the results, as CSV or JSON."),
+]
+Plot = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", help="Save a figure, as PNG, SVG or PDF."),
+]
+
+_SAMPLING = "Sampling"
+MaxCopies = Annotated[
+    int | None,
+    typer.Option(
+        "--max-copies",
+        metavar="N",
+        min=1,
+        rich_help_panel=_SAMPLING,
+        help="Stop after this many samples of each policy.",
+    ),
+]
+MaxDepth = Annotated[
+    int | None,
+    typer.Option(
+        "--max-depth",
+        metavar="N",
+        min=1,
+        rich_help_panel=_SAMPLING,
+        help="How many steps into the past one sample may look.",
+    ),
+]
+Checkpoint = Annotated[
+    Path | None,
+    typer.Option(
+        "--checkpoint",
+        metavar="FILE",
+        rich_help_panel=_SAMPLING,
+        help="Save progress here, and resume from it if it exists.",
+    ),
+]
+Cache = Annotated[
+    Path | None,
+    typer.Option(
+        "--cache",
+        metavar="FILE",
+        rich_help_panel=_SAMPLING,
+        help="For a SampleMatrix: keep the simulator's answers here between runs.",
+    ),
+]
+AllPolicies = Annotated[
+    bool,
+    typer.Option(
+        "--all-policies",
+        rich_help_panel=_SAMPLING,
+        help="Make the intervals hold for every deterministic policy at once, so that "
+        "you may choose the next ones from the results, with the same seed.",
+    ),
+]

@@ -1,0 +1,162 @@
+"""From the `--policy` options to one batch of named policies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmdp import exact, io
+from jaxmdp._src.models.mdp import MDP, MonotoneMDP
+from jaxmdp._src.models.policies import check_policies, random_policies, uniform_policy
+from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.sampling import checks
+from jaxmdp._src.zoo.problem import Problem
+
+MAX_POLICIES = 10**6
+MAX_ENTRIES = 2**27
+"""The most numbers in a batch that is made here: a gigabyte of probabilities."""
+
+Named = tuple[Any, list[str]]
+
+
+def load_policies(
+    problem: Problem,
+    specs: Sequence[str] | None,
+    *,
+    seed: int = 0,
+    objective: str = "step",
+    minimize: bool = False,
+) -> Named:
+    """A checked batch and its different names, in the order given.
+
+    `seed` is for `random:N`, and `objective` and `minimize` are for `optimal`.
+    """
+    rng = np.random.default_rng(seed)
+    parts = []
+    for spec in specs or _default_specs(problem):
+        if (own := _own(problem, spec)) is not None:
+            parts.append(own)
+        elif isinstance(problem.mdp, MonotoneMDP):
+            raise ValueError(_only_own(problem))
+        elif spec == "optimal":
+            parts.append((_optimal(problem, objective, minimize)[None], [spec]))
+        else:
+            parts.append(_general(problem, spec, rng))
+    batches = [batch for batch, _ in parts]
+    names = _unique([name for _, names in parts for name in names])
+    if isinstance(problem.mdp, MonotoneMDP):
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches), names
+    return _joined(model_of(problem), batches), names
+
+
+def model_of(problem: Problem) -> Any:
+    """The model that holds the sizes and masks; a `SampleMatrix` carries one."""
+    mdp = problem.mdp
+    return mdp if isinstance(mdp, MDP | MonotoneMDP) else mdp.mdp
+
+
+def _default_specs(problem: Problem) -> list[str]:
+    if problem.policies is not None:
+        return ["own"]
+    has_table = isinstance(problem.mdp, TabularMDP) or problem.make_table is not None
+    return ["uniform", "optimal"] if has_table else ["uniform"]
+
+
+def _own(problem: Problem, spec: str) -> Named | None:
+    """Those of the problem's own policies that `spec` means, if it means any."""
+    if problem.policies is None:
+        return None
+    mdp = model_of(problem)
+    batch, count, _ = checks.check_batch(mdp, problem.policies)
+    names = [f"policy-{index + 1}" for index in range(count)]
+    if problem.policy_names is not None:
+        names = [str(name) for name in problem.policy_names]
+    if len(names) != count:
+        raise ValueError(f"there are {len(names)} policy_names for {count} policies")
+    if spec != "own" and spec not in names:
+        return None
+    if isinstance(mdp, MDP):
+        batch, _ = check_policies(mdp, problem.policies)
+    if spec == "own":
+        return batch, names
+    index = names.index(spec)
+    return jax.tree.map(lambda leaf: leaf[index : index + 1], batch), [spec]
+
+
+def _only_own(problem: Problem) -> str:
+    if problem.policies is None:
+        return (
+            "a MonotoneMDP needs its policies beside it: give "
+            "jaxmdp.zoo.Problem(mdp=..., policies=..., policy_names=...)"
+        )
+    return f"a monotone model takes only its own policies{_listed(problem)}"
+
+
+def _listed(problem: Problem) -> str:
+    names = list(map(str, [] if problem.policy_names is None else problem.policy_names))
+    more = ", ..." if len(names) > 16 else ""
+    return f" ({', '.join(names[:16])}{more})" if names else ""
+
+
+def _optimal(problem: Problem, objective: str, minimize: bool) -> Any:
+    try:
+        table = problem.table()
+    except ValueError as error:
+        raise ValueError(f"the optimal policy needs a table, but {error}") from error
+    return exact.solve(table, objective=objective, minimize=minimize).policy
+
+
+def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
+    mdp = model_of(problem)
+    kind, _, count = spec.partition(":")
+    if spec == "uniform":
+        _check_size(1, mdp.num_states * mdp.num_actions)
+        return uniform_policy(mdp)[None], [spec]
+    if Path(spec).is_file():
+        policies, names = io.load_policies(spec, mdp)
+        return check_policies(mdp, policies)[0], list(names)
+    if kind == "random":
+        if not (count.isdecimal() and int(count) > 0):
+            raise ValueError(f"random:N needs a count, as in random:100, not {spec!r}")
+        _check_size(int(count), mdp.num_states)
+        names = [f"random-{index + 1}" for index in range(int(count))]
+        return random_policies(rng, mdp, int(count)), names
+    own = "" if problem.policies is None else f", own, one of those{_listed(problem)}"
+    raise ValueError(
+        f"there is no policy or file {spec!r}; a policy is uniform, optimal, "
+        f"random:N{own} or a file"
+    )
+
+
+def _check_size(count: int, entries: int) -> None:
+    most = min(MAX_POLICIES, MAX_ENTRIES // entries)
+    if count > most:
+        raise ValueError(
+            f"that makes {count:,} policies of {entries:,} numbers each, and the "
+            f"limit for this model is {most:,} policies"
+        )
+
+
+def _joined(mdp: MDP, batches: list[Any]) -> Any:
+    """One array. Beside stochastic policies, actions become certain probabilities."""
+    if len({batch.ndim for batch in batches}) > 1:
+        _check_size(sum(map(len, batches)), mdp.num_states * mdp.num_actions)
+        actions = np.arange(mdp.num_actions)
+        batches = [b if b.ndim == 3 else b[..., None] == actions for b in batches]
+    return np.concatenate(batches)
+
+
+def _unique(names: list[str]) -> list[str]:
+    """Numbers the repeats of a name, without taking a name that was given."""
+    given, last = set(names), dict[str, int]()
+    unique = []
+    for name in names:
+        chosen = name
+        while name in last and chosen in given:
+            last[name] += 1
+            chosen = f"{name} ({last[name]})"
+        last.setdefault(name, 1)
+        unique.append(chosen)
+    return unique

@@ -1,0 +1,74 @@
+"""From what the user typed to models and policies. Importing this imports JAX."""
+
+import difflib
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxmdp import io
+from jaxmdp._src.cli import terminal
+from jaxmdp._src.cli.policy_sources import load_policies
+from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
+from jaxmdp._src.extras import import_extra
+from jaxmdp._src.models.mdp import MDP, MonotoneMDP
+from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.zoo import catalogue
+from jaxmdp._src.zoo.problem import Problem
+
+__all__ = ["load_model", "load_object", "load_policies"]
+
+
+def load_model(
+    spec: str, settings: Sequence[str] | None, *, restart: bool = False
+) -> Problem:
+    """The problem that MODEL names, given the `--set` options as they were typed."""
+    options = parse_settings(settings)
+    if spec.startswith("gym:"):
+        return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options))
+    built_in = spec in catalogue.names()
+    if not built_in and python_file(spec) is None:
+        return Problem(mdp=_from_file(spec, options, restart))
+    if restart:
+        raise ValueError(f"--restart is for model files, and {spec} is not one")
+    if built_in:
+        return catalogue.make(spec, **options)
+    found = load_object(spec, settings)
+    problem = found if isinstance(found, Problem) else Problem(mdp=found)
+    if not isinstance(problem.mdp, MDP | MonotoneMDP):
+        raise ValueError(
+            f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
+            "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"
+        )
+    return problem
+
+
+def _from_gymnasium(name: str, options: dict[str, Any]) -> TabularMDP:
+    gymnasium = import_extra("gymnasium", extra="gym")
+    try:
+        env = gymnasium.make(name, **options)
+    except Exception as error:  # An environment may raise anything at an option.
+        reason = f"{type(error).__name__}: {error}"
+        raise ValueError(f"Gymnasium cannot make {name!r}: {reason}") from error
+    with env:
+        mdp = io.from_gymnasium(env)
+    if limit := env.spec.max_episode_steps:
+        terminal.note(f"Gymnasium's time limit of {limit} steps is not applied")
+    else:
+        terminal.note("no time limit is applied to Gymnasium's episodes")
+    return mdp
+
+
+def _from_file(spec: str, options: dict[str, Any], restart: bool) -> TabularMDP:
+    if not Path(spec).is_file():
+        near = difflib.get_close_matches(spec.lower(), catalogue.names(), 1)
+        hint = f"did you mean {near[0]}?" if near else "'jaxmdp models' lists those"
+        raise ValueError(f"{spec!r} is neither a file nor a built-in model; {hint}")
+    known = list(inspect.signature(io.load).parameters)[1:]
+    known.remove("restart")
+    for name in options:
+        if name not in known:
+            raise ValueError(
+                f"a model file has no option {name!r}; it has {', '.join(known)}"
+            )
+    return io.load(spec, restart=restart, **options)

@@ -1,0 +1,139 @@
+"""A user's own options and Python files, and the faults in them."""
+
+import ast
+import contextlib
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+_loaded: list[Path] = []
+_LIBRARIES = (Path(__file__).parents[2], Path(sys.prefix), Path(sys.base_prefix))
+
+
+def parse_settings(settings: Sequence[str] | None) -> dict[str, Any]:
+    """The `--set` options. A value is a Python literal, true or false, or else text."""
+    options = {}
+    for setting in settings or ():
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not (name and equals):
+            raise ValueError(f"--set takes NAME=VALUE, not {setting!r}")
+        literal = text.title() if text.lower() in ("true", "false") else text
+        try:
+            value = ast.literal_eval(literal)
+        except (ValueError, SyntaxError, TypeError):
+            value = text
+        options[name.replace("-", "_")] = value
+    return options
+
+
+def python_file(spec: str) -> Path | None:
+    """The file in `file.py:name` or `file.py`, or None for any other kind of spec."""
+    for file in (spec, spec.rpartition(":")[0]):
+        if file.lower().endswith(".py"):
+            return Path(file)
+    return None
+
+
+def load_object(spec: str, settings: Sequence[str] | None) -> Any:
+    """What `file.py:name` names. A function is called, with the `--set` options."""
+    path, name = python_file(spec), spec.rpartition(":")[2]
+    if path is None or not name.isidentifier():
+        raise ValueError(
+            f"say what to use from the file, as in {path or 'file.py'}:name"
+        )
+    options = parse_settings(settings)
+    # What the file prints must not end up among the results.
+    with contextlib.redirect_stdout(sys.stderr):
+        namespace = _execute(path)
+        if name not in namespace:
+            public = ", ".join(key for key in namespace if not key.startswith("_"))
+            raise ValueError(f"{path} has no {name!r}; it has {public or 'nothing'}")
+        if callable(found := namespace[name]):
+            return _call(spec, found, options)
+    if options:
+        raise ValueError(
+            f"--set needs a function to pass options to; {spec} is not one"
+        )
+    return found
+
+
+def _call(spec: str, function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise ValueError(
+            f"{spec}{signature} is called with the --set options alone: {error}"
+        ) from error
+    with _staying(spec):
+        return function(**options)
+
+
+def _execute(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    resolved = path.resolve()
+    _loaded.append(resolved)
+    module = types.ModuleType(f"_jaxmdp_user_{path.stem}")
+    module.__file__ = str(resolved)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    # Last, so that a neighbour called queue.py hides nothing of Python's.
+    sys.path.append(str(resolved.parent))
+    with _staying(str(path)):
+        exec(compile(path.read_bytes(), resolved, "exec"), vars(module))
+    return vars(module)
+
+
+@contextlib.contextmanager
+def _staying(who: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        raise ValueError(
+            f"{who} exited while it was being loaded; keep what it does as a script "
+            "under if __name__ == '__main__'"
+        ) from error
+
+
+@contextlib.contextmanager
+def locating_faults() -> Iterator[None]:
+    """Turns an exception in a user's file into a ValueError that says where it was."""
+    try:
+        yield
+    except Exception as error:
+        if not _loaded:
+            raise
+        place = _place(error)
+        if place is None and isinstance(error, ValueError | OSError | ImportError):
+            raise
+        text = error.msg if isinstance(error, SyntaxError) else str(error)
+        # JAX follows its first line with a page of advice.
+        what = ": ".join([type(error).__name__, *text.strip().splitlines()[:1]])
+        where = place or f"while running {_short(_loaded[-1])}"
+        raise ValueError(f"{where}: {what}") from error
+    finally:
+        _loaded.clear()
+
+
+def _place(error: Exception) -> str | None:
+    """The innermost line of the user's own that led to `error`."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [(frame.filename, frame.lineno) for frame in frames]
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append((error.filename, error.lineno))
+    for file, line in reversed(lines):
+        path = Path(file)
+        beside = any(path.is_relative_to(loaded.parent) for loaded in _loaded)
+        if path in _loaded or (
+            beside and not any(map(path.is_relative_to, _LIBRARIES))
+        ):
+            return f"{_short(path)}, line {line}"
+    return None
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
