@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from jaxmdp._src.models import alias
-from jaxmdp._src.models.status import Status
 from jaxmdp._src.models.table import (
     RESTART,
     DrawTables,
@@ -21,6 +20,7 @@ from jaxmdp._src.models.table import (
     table_step,
 )
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE, TableInputs
+from jaxmdp._src.status import Status
 
 _FLOAT32_NOISE = 1e-6
 

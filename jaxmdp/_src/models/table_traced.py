@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmdp._src.models import alias
-from jaxmdp._src.models.status import Status, flag
 from jaxmdp._src.models.table import (
     RESTART,
     DrawTables,
@@ -16,6 +15,7 @@ from jaxmdp._src.models.table import (
 )
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE, TableInputs
 from jaxmdp._src.pytrees import varying_like
+from jaxmdp._src.status import Status, flag
 
 
 def build(inputs: TableInputs) -> TabularMDP:

@@ -31,11 +31,13 @@ class Purpose(enum.IntEnum):
 
     MOVE = 0
     CHOICE = 1
+    RESTART = 2
 
 
-def seed_of(key: Array) -> Array:
-    """The two words that fix D, from a key of any kind."""
-    return jax.random.bits(jax.random.fold_in(key, _LIBRARY_TAG), (2,), jnp.uint32)
+def seed_of(key: Array, *, pilot: bool = False) -> Array:
+    """The two words that fix D, from a key of any kind. A pilot has its own D."""
+    tagged = jax.random.fold_in(key, _LIBRARY_TAG + pilot)
+    return jax.random.bits(tagged, (2,), jnp.uint32)
 
 
 def threefry(
@@ -68,7 +70,7 @@ def entry_bits(
     cannot tell, while policies that differ there get common random numbers.
     """
     copy, row, state = (jnp.asarray(x).astype(jnp.uint32) for x in (copy, row, state))
-    stream = jnp.uint32((2 * rows + purpose) * MAX_STATES)
+    stream = jnp.uint32((4 * rows + purpose) * MAX_STATES)
     return threefry((seed[0], seed[1] + copy), (row, state | stream))
 
 

@@ -14,7 +14,7 @@ from jaxmdp._src.models.policies import as_batch
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.pytrees import is_traced
 from jaxmdp._src.sampling import bits, monotone
-from jaxmdp._src.sampling.lanes import MAX_STEPS
+from jaxmdp._src.sampling.lanes import MAX_STEPS as MAX_STEPS
 
 DEFAULT_MAX_DEPTH = 2**24
 """A chain that needs a million rows on average exceeds it once in ten million."""

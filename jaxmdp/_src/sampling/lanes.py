@@ -11,13 +11,13 @@ from jax import Array, lax
 from jaxmdp._src.models.alias import take
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.policies import policy_status
-from jaxmdp._src.models.status import Status, flag
 from jaxmdp._src.models.table import DrawTables
 from jaxmdp._src.pytrees import record, varying_like
 from jaxmdp._src.sampling import bits, loops, monotone, moves, particles, rollout
 from jaxmdp._src.sampling.bits import Purpose, Rows
 from jaxmdp._src.sampling.matrix import Matrix, read_through, status_of
 from jaxmdp._src.sampling.tuning import Tuning
+from jaxmdp._src.status import Status, flag
 
 MAX_STEPS = 2**30
 """The greatest depth and horizon, which leaves int32 room for their arithmetic."""
@@ -71,7 +71,7 @@ class ClosedClasses:
 
 
 def draw(
-    key: Array,
+    seed: Array,
     mdp: MDP | MonotoneMDP,
     batch: Any,
     request: Request,
@@ -85,7 +85,6 @@ def draw(
         tuning = dataclasses.replace(tuning, unroll=1)  # It would compile too slowly.
 
     def kernel() -> Draws:
-        seed = bits.seed_of(key)
         counts = jnp.stack([request.horizon, request.max_depth])
         status = jnp.maximum(
             flag(((counts < 1) | (counts > MAX_STEPS)).any(), Status.INVALID_INPUT),

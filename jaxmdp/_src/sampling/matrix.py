@@ -10,11 +10,11 @@ from jax.typing import ArrayLike
 from jaxmdp._src.models import alias
 from jaxmdp._src.models.alias import AliasTable, take
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.models.status import Status
 from jaxmdp._src.models.table import DrawTables
 from jaxmdp._src.sampling import bits, moves
 from jaxmdp._src.sampling.bits import Purpose, Rows
 from jaxmdp._src.sampling.moves import Move
+from jaxmdp._src.status import Status
 
 
 def compile_policies(mdp: MDP, batch: Array) -> Array | AliasTable:
@@ -130,12 +130,13 @@ class Matrix:
     ) -> tuple[Move, moves.Words]:
         words = bits.entry_bits(self.seed, rows, Purpose.MOVE, copy, row, column)
         more = bits.entry_bits(self.seed, rows, Purpose.CHOICE, copy, row, column)
+        restart = bits.entry_bits(self.seed, rows, Purpose.RESTART, copy, row, column)
         choice = policy * self.mdp.num_states + state
         if self.choices is None:
             state, action = choice, jnp.zeros_like(choice)
         else:
             action = choose(self.choices, choice, more[0])
-        return moves.move(self.mdp, state, action, words, more[1]), words
+        return moves.move(self.mdp, state, action, words, restart[0]), words
 
 
 def mark_faults(result: Move, num_states: int) -> Array:

@@ -10,12 +10,12 @@ from jax import Array, lax
 
 from jaxmdp._src.models.alias import take
 from jaxmdp._src.models.mdp import MonotoneMDP
-from jaxmdp._src.models.status import Status, flag
 from jaxmdp._src.pytrees import varying_like
 from jaxmdp._src.sampling import bits, loops, moves
 from jaxmdp._src.sampling.bits import Purpose, Rows
 from jaxmdp._src.sampling.moves import Move
 from jaxmdp._src.sampling.tuning import Tuning
+from jaxmdp._src.status import Status, flag
 
 
 class _Pair(NamedTuple):

@@ -8,9 +8,10 @@ from jax import Array
 
 from jaxmdp._src.models.alias import take
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.models.status import Status, flag
 from jaxmdp._src.models.table import DrawTables
 from jaxmdp._src.sampling import bits
+from jaxmdp._src.stats.intervals import rounding_slack
+from jaxmdp._src.status import Status, flag
 
 Words = tuple[Array, Array]
 
@@ -30,11 +31,6 @@ def reward_bounds(mdp: MDP | MonotoneMDP) -> tuple[Array, Array]:
         raise ValueError("reward_range must be a pair (low, high)")
     low, high = mdp.reward_range
     return jnp.asarray(low, float), jnp.asarray(high, float)
-
-
-def rounding_slack(low: Array, high: Array) -> Array:
-    """How far float rounding may carry a reward, or a mean of rewards."""
-    return 4 * jnp.finfo(low.dtype).eps * jnp.maximum(jnp.abs(low), jnp.abs(high))  # type: ignore[no-any-return]
 
 
 def model_status(mdp: MDP | MonotoneMDP) -> Array:

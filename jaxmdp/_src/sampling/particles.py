@@ -35,12 +35,15 @@ class Chains:
         origin: `origin(lane, state)` replaces states that need no particle by one
             that does. None if all do.
         merge_cost: Of one merge, in steps. It sets how often particles are merged.
+        adaptive: If false, depths simply double from the first, so that the entries
+            which a lane reads do not depend on the other lanes.
     """
 
     num_states: int
     walk: Callable[[Array, Array], Callable[[Array, Array], Array]]
     origin: Callable[[Array, Array], Array] | None
     merge_cost: float
+    adaptive: bool = True
 
 
 class Survivors(NamedTuple):
@@ -120,7 +123,8 @@ class _Chunk:
             merged = (lowest == highest) | (highest >= self.chains.num_states)
             done = state.todo & completed & (merged | (state.depth == max_depth))
             # Many survivors mean that twice the depth would be far too little.
-            growth = jnp.clip(3 * run.swarm.live / count - 1, 2, 16)
+            most = 16 if self.chains.adaptive else 2
+            growth = jnp.clip(3 * run.swarm.live / count - 1, 2, most)
             deeper = jnp.minimum(state.depth * growth, 2.0**30).astype(jnp.int32)
             return _Attempts(
                 run.swarm,
@@ -163,7 +167,7 @@ class _Chunk:
             return _Run(
                 swarm,
                 run.row - steps,
-                jnp.where(settled, age + steps, run.settled_age),
+                jnp.where(settled & self.chains.adaptive, age + steps, run.settled_age),
                 run.work + steps * (run.swarm.live / count).astype(jnp.float32),
             )
 

@@ -9,10 +9,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.models.status import Status
 from jaxmdp._src.pytrees import record
-from jaxmdp._src.sampling import checks, lanes, moves
+from jaxmdp._src.sampling import bits, checks, lanes, moves
 from jaxmdp._src.sampling.tuning import Tuning, tuning_for
+from jaxmdp._src.status import Status
 
 
 @record
@@ -117,7 +117,9 @@ def _sample(
         max_depth=max_depth,
         first_depth=jnp.int32(0),
     )
-    draws = lanes.draw(key, mdp, batch, request, laziness=laziness, tuning=tuning)
+    draws = lanes.draw(
+        bits.seed_of(key), mdp, batch, request, laziness=laziness, tuning=tuning
+    )
 
     def choose(flags: Array, values: Array, otherwise: ArrayLike) -> Array:
         flags = jnp.expand_dims(flags, range(1, values.ndim))

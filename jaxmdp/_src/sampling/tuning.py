@@ -14,6 +14,7 @@ class Tuning:
     Attributes:
         particles: How many are held at once, at about 8 bytes each.
         lanes: How many (copy, policy) pairs the eager driver asks of a device at once.
+        steps: How much work it asks for at once, so that Ctrl-C is heard.
         tiles: Widths of the compiled tiles, widest first.
         spill: A tile is used if the work left exceeds this many of the next width.
         burst: Steps in a loop of known length, which needs no trip to the host.
@@ -23,6 +24,7 @@ class Tuning:
 
     particles: int
     lanes: int
+    steps: int
     tiles: tuple[int, ...]
     spill: int
     burst: int = 1
@@ -30,10 +32,11 @@ class Tuning:
     sweep_particles: int = 0
 
 
-CPU = Tuning(particles=2**20, lanes=2**14, tiles=(2048, 64), spill=24)
+CPU = Tuning(particles=2**20, lanes=2**14, steps=2**28, tiles=(2048, 64), spill=24)
 _ACCELERATOR = Tuning(
     particles=2**28,
     lanes=2**18,
+    steps=2**34,
     tiles=(2**22, 2**19, 2**16),
     spill=3,
     burst=16,

@@ -1,0 +1,215 @@
+"""The eager loop: draw a round, update the intervals, stop the policies that are done.
+
+Its rounds depend on the samples alone, never on devices or memory.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from jaxmdp._src.evaluation.checkpoint import Checkpoint
+from jaxmdp._src.evaluation.devices import Observations
+from jaxmdp._src.evaluation.goals import Objective, Precision, Race
+from jaxmdp._src.evaluation.results import Evaluation, IncompleteError, Selection
+from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
+from jaxmdp._src.sampling import checks
+from jaxmdp._src.status import Status
+
+# Counts at which to look, 12% apart. A shared ladder lets a later evaluation on a
+# SampleMatrix stop where an earlier one did.
+_LADDER = np.unique(np.round(2 ** (np.arange(31 * 6) / 6))).astype(np.int64)
+_ROUND_LANES = 2**21
+_ROUND_STEPS = 2**31
+_NAMES_IN_A_MESSAGE = 5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments that `evaluate` and `select_best` share, checked."""
+
+    epsilon: float
+    delta: float
+    max_depth: int
+    max_copies: int | None
+    on_progress: Callable[[Evaluation], object] | None
+    policy_names: Sequence[str] | None
+    objective: Objective = "step"
+    all_policies: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.epsilon < math.inf:
+            raise ValueError(f"epsilon must be positive and finite, not {self.epsilon}")
+        if not 0 < self.delta < 1:
+            raise ValueError(f"delta must lie between 0 and 1, not {self.delta}")
+        if self.objective not in ("step", "episode"):
+            raise ValueError(
+                f"objective must be 'step' or 'episode', not {self.objective!r}"
+            )
+        checks.check_count("max_depth", self.max_depth, most=checks.MAX_STEPS)
+        if self.max_copies is not None:
+            checks.check_count("max_copies", self.max_copies)
+
+    def name(self, policy: int) -> str:
+        if self.policy_names is None:
+            return f"policy {policy}"
+        return f"policy {self.policy_names[policy]!r}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The horizon, and the steps that a copy is expected to take with it."""
+
+    horizon: int
+    cost: float
+
+
+class Source(Protocol):
+    """A batch of policies on one D."""
+
+    channels: Channels
+    num_policies: int
+    batched: bool
+    first_round: int
+
+    def log_class_size(self) -> float:
+        """The logarithm of how many series of observations `all_policies` covers."""
+
+    def prepare(self, tally: Tally) -> Plan:
+        """Plans the run, and marks what is known of policies before sampling."""
+
+    def draw(self, policy: Indices, copy: Indices, plan: Plan) -> Observations:
+        """Raises if the model is at fault."""
+
+
+def run_evaluation(
+    source: Source, settings: Settings, checkpoint: Checkpoint | None = None
+) -> Evaluation:
+    """Samples until every interval is narrow enough."""
+    goal = Precision(epsilon=settings.epsilon, objective=settings.objective)
+    tally = _drive(source, settings, goal, settings.delta, checkpoint)
+    result = _result(source, settings, tally)
+    _raise_if_incomplete(settings, tally.status, result)
+    return result
+
+
+def run_selection(
+    source: Source,
+    settings: Settings,
+    minimize: bool,
+    checkpoint: Checkpoint | None = None,
+) -> Selection:
+    """Samples until one policy has won. The race and the intervals halve `delta`."""
+    if source.channels.reward_shape:
+        raise ValueError("select_best needs a scalar reward")
+    race = Race(
+        epsilon=settings.epsilon,
+        objective=settings.objective,
+        minimize=minimize,
+        log_inverse_delta=math.log(2 * source.num_policies / settings.delta),
+    )
+    tally = _drive(source, settings, race, settings.delta / 2, checkpoint)
+    result = _result(source, settings, tally)
+    status = tally.status.copy()
+    if race.winner >= 0:
+        # A policy whose depth ran out does no harm if even its bound cannot win.
+        _, lower, upper = race.bounds(tally)
+        lead = lower - upper[race.winner] if minimize else lower[race.winner] - upper
+        harmless = (lead >= -settings.epsilon) & (np.arange(len(lead)) != race.winner)
+        status[harmless] = Status.OK
+    _raise_if_incomplete(settings, status, result)
+    if race.winner < 0:
+        raise ValueError(
+            "no policy is sure to finish its episodes; use the objective 'step'"
+        )
+    return Selection(index=int(race.winner), evaluation=result)
+
+
+def _drive(
+    source: Source,
+    settings: Settings,
+    goal: Precision,
+    delta: float,
+    checkpoint: Checkpoint | None,
+) -> Tally:
+    tally = _empty_tally(source, settings, delta)
+
+    def report() -> None:
+        if settings.on_progress is not None:
+            settings.on_progress(_result(source, settings, tally))
+
+    plan = None if checkpoint is None else checkpoint.restore(tally, goal)
+    report()
+    plan = source.prepare(tally) if plan is None else Plan(*plan)
+    growth = goal.settle(tally)
+    limit = settings.max_copies or checks.MAX_INDEX
+    while len(policies := tally.running):
+        done = int(tally.count[policies[0]])
+        if done >= limit:
+            tally.status[policies] = Status.COPIES_EXCEEDED
+            break
+        room = min(_ROUND_LANES, _ROUND_STEPS / plan.cost) / len(policies)
+        count = min(_round_size(done, growth, source.first_round, room), limit - done)
+        copy = np.tile(np.arange(done, done + count), len(policies))
+        values = source.draw(np.repeat(policies, count), copy, plan).values
+        scaled = source.channels.scaled(values).reshape(len(policies), count, -1)
+        tally.add(policies, scaled)
+        goal.observe(policies, scaled)
+        if settings.objective == "episode":
+            steps = (tally.count - tally.unfinished) * plan.horizon
+            tally.endless |= (tally.mean[:, 0, -1] == 0) & (steps >= settings.max_depth)
+        growth = goal.settle(tally)
+        if checkpoint is not None:
+            checkpoint.save(tally, goal, (plan.horizon, plan.cost))
+        report()
+    return tally
+
+
+def _empty_tally(source: Source, settings: Settings, delta: float) -> Tally:
+    channels, names = source.channels, settings.policy_names
+    if names is not None and len(names) != source.num_policies:
+        raise ValueError(
+            f"there are {source.num_policies} policies but {len(names)} names"
+        )
+    if settings.objective == "episode" and not channels.episodic:
+        raise ValueError("the objective 'episode' needs a model whose episodes end")
+    if settings.epsilon <= 2 * channels.slack.max():
+        raise ValueError(
+            f"epsilon must exceed {2 * channels.slack.max():.2g}, the rounding of rewards "
+            "this large; shift them towards 0, or set JAX_ENABLE_X64=1"
+        )
+    log_size = (
+        source.log_class_size()
+        if settings.all_policies
+        else math.log(source.num_policies)
+    )
+    log_inverse_delta = log_size + math.log(2 * len(channels.low) / delta)
+    return Tally.empty(channels, source.num_policies, log_inverse_delta)
+
+
+def _round_size(done: int, growth: float, first_round: int, room: float) -> int:
+    if done == 0:
+        return min(first_round, max(int(room), 8))
+    rung = np.searchsorted(_LADDER, [done, done * min(growth, 2)], "right")
+    target = _LADDER[min(max(rung[0], rung[1] - 1), len(_LADDER) - 1)]
+    return min(max(int(target) - done, 1), max(int(room), 8))
+
+
+def _result(source: Source, settings: Settings, tally: Tally) -> Evaluation:
+    result = tally.evaluation(settings.all_policies)
+    return result if source.batched else jax.tree.map(lambda x: x[0], result)
+
+
+def _raise_if_incomplete(settings: Settings, status: Any, result: Evaluation) -> None:
+    reasons = []
+    for kind in (Status.DEPTH_EXCEEDED, Status.COPIES_EXCEEDED):
+        if len(policies := np.flatnonzero(status == kind)):
+            names = ", ".join(map(settings.name, policies[:_NAMES_IN_A_MESSAGE]))
+            if len(policies) > _NAMES_IN_A_MESSAGE:
+                names += f" and {len(policies) - _NAMES_IN_A_MESSAGE} more"
+            reasons.append(f"{names}: {kind.message}")
+    if reasons:
+        raise IncompleteError("\n".join(reasons), result)

@@ -1,0 +1,207 @@
+"""A batch of policies on a JAX model, as the driver sees it."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.evaluation import diagnosis, pilot
+from jaxmdp._src.evaluation.devices import DeviceSampler, Observations, check_devices
+from jaxmdp._src.evaluation.driver import Plan, Settings
+from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
+from jaxmdp._src.models import structure
+from jaxmdp._src.models.mdp import MDP, MonotoneMDP
+from jaxmdp._src.models.policies import acting_states, check_policies, uniform_policy
+from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.sampling import bits, checks, monotone, moves
+from jaxmdp._src.sampling.lanes import ClosedClasses
+from jaxmdp._src.stats.intervals import rounding_slack
+from jaxmdp._src.status import Status
+
+_PROBES = 64
+
+
+def log_deterministic_policies(mdp: Any, batch: Any) -> float:
+    """The logarithm of how many there are. Refuses a `batch` that is not among them."""
+    if isinstance(mdp, MonotoneMDP) or (
+        batch.ndim == 3 and not np.isin(batch, (0, 1)).all()
+    ):
+        raise ValueError(
+            "all_policies covers only the deterministic policies of an MDP"
+        )
+    choices = (uniform_policy(mdp) > 0).sum(1)
+    return float(np.log(choices[np.asarray(acting_states(mdp), bool)]).sum())
+
+
+def check_range(mdp: MDP | MonotoneMDP) -> tuple[Array, Array]:
+    """Eager `reward_bounds`, which raises if the model is invalid on its face."""
+    low, high = moves.reward_bounds(mdp)
+    if not (jnp.isfinite(high - low) & (low <= high)).all():
+        raise ValueError(
+            f"reward_range must be finite with low <= high, not ({low}, {high})"
+        )
+    if moves.model_status(mdp) != Status.OK:
+        raise ValueError(Status.INVALID_MODEL.message)
+    return low, high
+
+
+class ModelSource:
+    """Implements the driver's `Source`."""
+
+    first_round = 64
+
+    def __init__(
+        self,
+        key: Array,
+        mdp: MDP | MonotoneMDP,
+        policies: Any,
+        settings: Settings,
+        *,
+        laziness: float,
+        horizon: int | None,
+        devices: Any,
+    ) -> None:
+        self._settings, self._given = settings, mdp
+        self._mdp = checks.check_model(mdp)
+        self._laziness = checks.check_laziness(laziness)
+        self._horizon = horizon
+        if horizon is not None:
+            checks.check_count("horizon", horizon, most=checks.MAX_STEPS)
+        low, high = check_range(self._mdp)
+        self.batch, self.num_policies, self.batched = checks.check_batch(mdp, policies)
+        if isinstance(mdp, MDP):
+            self.batch, _ = check_policies(mdp, policies)
+        self.seed = np.asarray(bits.seed_of(key))
+        self._pilot_seed = np.asarray(bits.seed_of(key, pilot=True))
+        step = jax.eval_shape(self._some_steps)
+        slack, episodic = rounding_slack(low, high), step.ended is not None
+        self.channels = Channels.of(low, high, slack, step.reward.shape[1:], episodic)
+        self._structure = classes = None
+        if isinstance(mdp, TabularMDP):
+            self._structure = found = structure.chain_structure(mdp, self.batch)
+            anchor = np.where(found.num_classes == 1, (found.labels == 0).argmax(1), -1)
+            classes = ClosedClasses(
+                labels=jnp.asarray(found.labels, jnp.int32),
+                anchor=jnp.asarray(anchor, jnp.int32),
+            )
+        self._sampler = DeviceSampler(
+            self._mdp, self.batch, classes, self._laziness, check_devices(devices)
+        )
+
+    def log_class_size(self) -> float:
+        # The pilot picks the horizon for the policies that a search puts to it.
+        horizons = len(pilot.HORIZONS) if self._horizon is None else 1
+        return log_deterministic_policies(self._mdp, self.batch) + math.log(horizons)
+
+    def behaviour(self) -> Any:
+        """A few of a simulator's results, by which a checkpoint knows it again."""
+        if isinstance(self._given, TabularMDP):
+            return np.zeros(0)
+        leaves = jax.tree.leaves(jax.jit(self._some_steps)())
+        return np.concatenate([np.ravel(leaf).astype(np.float64) for leaf in leaves])
+
+    def prepare(self, tally: Tally) -> Plan:
+        settings = self._settings
+        if isinstance(self._given, TabularMDP) and self._structure is not None:
+            tally.endless = self.channels.episodic & ~self._structure.finishes
+            if not self._laziness:
+                periods = structure.class_periods(self._given, self.batch)
+                tally.status[[min(own) > 1 for own in periods]] = Status.DEPTH_EXCEEDED
+        particles = self._mdp.num_states if isinstance(self._mdp, MDP) else 2
+
+        def draw(
+            policy: Indices, copy: Indices, horizon: int, cap: int
+        ) -> Observations:
+            # A depth that was learnt under a lower cap says nothing about this one.
+            self._sampler.start_from(cap if horizon == 1 else typical)
+            cost = pilot.steps_per_sample(cap if horizon == 1 else typical, particles)
+            return self._draw(
+                self._pilot_seed, policy, copy, horizon, cap, cost + horizon
+            )
+
+        policies = tally.running
+        depths = pilot.typical_depths(
+            draw,
+            policies,
+            settings.max_depth,
+            max(2**12, 4 * particles),
+            self._is_trapped,
+        )
+        tally.status[policies[depths == 0]] = Status.DEPTH_EXCEEDED
+        if not depths.any():
+            return Plan(1, 1.0)
+        typical = int(depths[depths > 0].mean())
+        cost = pilot.steps_per_sample(typical, particles)
+        by_episode = settings.objective == "episode"
+        finishing = tally.running[~tally.endless[tally.running]]
+        horizon = self._horizon or pilot.choose_horizon(
+            draw,
+            finishing if by_episode and len(finishing) else tally.running,
+            self.channels,
+            depth=typical,
+            max_depth=min(settings.max_depth, 16 * int(depths.max())),
+            sample_cost=cost,
+            epsilon=settings.epsilon,
+            by_episode=by_episode and len(finishing) > 0,
+        )
+        self._sampler.start_from(typical)
+        return Plan(horizon, cost + horizon)
+
+    def draw(self, policy: Indices, copy: Indices, plan: Plan) -> Observations:
+        cap = self._settings.max_depth
+        return self._draw(self.seed, policy, copy, plan.horizon, cap, plan.cost)
+
+    def _draw(
+        self,
+        seed: Any,
+        policy: Indices,
+        copy: Indices,
+        horizon: int,
+        cap: int,
+        cost: float,
+    ) -> Observations:
+        seen = self._sampler.draw(seed, policy, copy, horizon, cap, cost)
+        for lane in np.flatnonzero(seen.status >= Status.INVALID_INPUT)[:1]:
+            status, index = Status(seen.status[lane]), policy[lane]
+            message = f"under {self._settings.name(index)}, {status.message}"
+            if isinstance(self._mdp, MDP):
+                message += diagnosis.example_of_fault(
+                    seed, self._mdp, self.batch[index], status
+                )
+            raise ValueError(message)
+        return seen
+
+    def _is_trapped(self, policy: int, states: Any) -> bool:
+        if self._structure is not None:
+            return False  # Its runs start within one closed class.
+        first, second = states
+        return diagnosis.are_trapped(
+            self._pilot_seed,
+            self._mdp,
+            self.batch[policy],
+            first,
+            second,
+            self._settings.max_depth,
+        )
+
+    def _some_steps(self) -> moves.Move:
+        """Steps of the first policy from a spread of states, on fixed keys."""
+        mdp = self._mdp
+        keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _PROBES)
+        index = np.arange(_PROBES) % self.num_policies
+        if isinstance(mdp, MonotoneMDP):
+            state = jax.tree.map(
+                lambda *ends: jnp.concatenate(ends),
+                *monotone.extremes(mdp, _PROBES // 2),
+            )
+            return moves.simulate(
+                mdp, keys, state, jax.tree.map(lambda x: x[index], self.batch)
+            )
+        states = np.flatnonzero(acting_states(mdp))
+        state = states[np.arange(_PROBES) * len(states) // _PROBES].astype(np.int32)
+        choice = self.batch[index, state]
+        action = choice if choice.ndim == 1 else choice.argmax(1).astype(np.int32)
+        return moves.simulate(mdp, keys, state, action)
