@@ -70,8 +70,8 @@ Epsilon = Annotated[
         "--epsilon",
         metavar="E",
         callback=_positive,
-        help="The precision, in the objective's own units. Default: 0.2% of the "
-        "reward range, or for episodes 2% of the largest return.",
+        help="Half an interval's width, in the objective's units. Default: 0.2% of the "
+        "reward range; 2% for a SampleMatrix; for episodes, 2% of the largest return.",
     ),
 ]
 Delta = Annotated[
@@ -123,14 +123,12 @@ Plot = Annotated[
     typer.Option("--plot", metavar="FILE", help="Save a figure, as PNG, SVG or PDF."),
 ]
 
-_SAMPLING = "Sampling"
 MaxCopies = Annotated[
     int | None,
     typer.Option(
         "--max-copies",
         metavar="N",
         min=1,
-        rich_help_panel=_SAMPLING,
         help="Stop after this many samples of each policy.",
     ),
 ]
@@ -140,7 +138,6 @@ MaxDepth = Annotated[
         "--max-depth",
         metavar="N",
         min=1,
-        rich_help_panel=_SAMPLING,
         help="How many steps into the past one sample may look.",
     ),
 ]
@@ -149,7 +146,6 @@ Checkpoint = Annotated[
     typer.Option(
         "--checkpoint",
         metavar="FILE",
-        rich_help_panel=_SAMPLING,
         help="Save progress here, and resume from it if it exists.",
     ),
 ]
@@ -158,7 +154,6 @@ Cache = Annotated[
     typer.Option(
         "--cache",
         metavar="FILE",
-        rich_help_panel=_SAMPLING,
         help="For a SampleMatrix: keep the simulator's answers here between runs.",
     ),
 ]
@@ -166,7 +161,6 @@ AllPolicies = Annotated[
     bool,
     typer.Option(
         "--all-policies",
-        rich_help_panel=_SAMPLING,
         help="Make the intervals hold for every deterministic policy at once, so that "
         "you may choose the next ones from the results, with the same seed.",
     ),

@@ -1,4 +1,4 @@
-"""Checking, before the long work, that the files a command will write can be written."""
+"""Checking, before the long work, the files that a command will write."""
 
 import os
 from collections.abc import Mapping, Sequence

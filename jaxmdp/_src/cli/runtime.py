@@ -1,5 +1,6 @@
 """The JAX settings of the command line, made before JAX is imported."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -12,5 +13,12 @@ def configure() -> None:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores or 1))
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "jaxmdp"))
+    cache = Path(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxmdp"
+    )
+    # JAX would warn at each compilation about a folder that it cannot write.
+    with contextlib.suppress(OSError):
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

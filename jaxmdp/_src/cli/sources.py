@@ -35,7 +35,9 @@ def load_model(
         return catalogue.make(spec, **options)
     found = load_object(spec, settings)
     problem = found if isinstance(found, Problem) else Problem(mdp=found)
-    if not isinstance(problem.mdp, MDP | MonotoneMDP):
+    if not isinstance(problem.mdp, MDP | MonotoneMDP) and not hasattr(
+        problem.mdp, "num_calls"
+    ):
         raise ValueError(
             f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
             "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"

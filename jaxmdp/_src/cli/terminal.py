@@ -3,6 +3,8 @@
 import contextlib
 import json
 import math
+import sys
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -33,15 +35,29 @@ def note(message: str) -> None:
 
 
 def error(message: str) -> None:
-    """Why there is no result, or only part of one."""
+    """Why there is no result."""
     _say("error: ", "red", message)
+
+
+def incomplete(message: str) -> None:
+    """Why the result is less than was asked for."""
+    _say("incomplete: ", "red", message)
+
+
+def results_only() -> contextlib.AbstractContextManager[Any]:
+    """Sends what a user's code prints to standard error, away from the results."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def paragraph(text: str, style: str = "") -> None:
     """Prints a sentence or two of the result, wrapped between words."""
-    for line in plain(text).wrap(out, min(out.width, 80), overflow="ignore"):
-        line.rstrip()
-        out.print(line, style=style, soft_wrap=True)
+    wrapped = textwrap.fill(
+        plain(text).plain,
+        min(out.width, 80),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    out.print(wrapped, style=style, soft_wrap=True)
 
 
 def table(

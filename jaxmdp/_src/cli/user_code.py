@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxmdp._src.cli import terminal
+
 _loaded: list[Path] = []
 _LIBRARIES = (Path(__file__).parents[2], Path(sys.prefix), Path(sys.base_prefix))
 
@@ -46,8 +48,7 @@ def load_object(spec: str, settings: Sequence[str] | None) -> Any:
             f"say what to use from the file, as in {path or 'file.py'}:name"
         )
     options = parse_settings(settings)
-    # What the file prints must not end up among the results.
-    with contextlib.redirect_stdout(sys.stderr):
+    with terminal.results_only():
         namespace = _execute(path)
         if name not in namespace:
             public = ", ".join(key for key in namespace if not key.startswith("_"))
