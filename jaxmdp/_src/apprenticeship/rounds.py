@@ -1,0 +1,206 @@
+"""The loop that Algorithms 2 and 3 share: Hedge against a best response."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxmdp._src.apprenticeship import mixture, planner
+from jaxmdp._src.apprenticeship.dynamics import Dynamics
+from jaxmdp._src.apprenticeship.experts import AskedExpert, KnownExpert
+from jaxmdp._src.apprenticeship.hedge import Learner, new_learner, rate_status
+from jaxmdp._src.apprenticeship.mixture import Mixture, Tally
+from jaxmdp._src.apprenticeship.occupancy import Occupancy, occupancy, rounding_error
+from jaxmdp._src.pytrees import STATIC, record, varying_like
+from jaxmdp._src.sampling import loops
+from jaxmdp._src.sampling.tuning import Tuning
+from jaxmdp._src.status import Status, flag
+
+_PLANNER_SLACK = 0.02
+"""Round t plans to this over √t of the rewards' range, far below Hedge's regret."""
+
+
+@record
+class Game:
+    """Everything that the rounds read.
+
+    Attributes:
+        features: `[S, 1 or A, F]`.
+        rate: Hedge's rate on the raw differences, or None for AdaHedge.
+        epsilon: The gap at which to stop, or None.
+        status: What the checks of the arguments found.
+    """
+
+    dynamics: Dynamics
+    features: Array
+    expert: KnownExpert | AskedExpert
+    rate: Array | None
+    epsilon: Array | None
+    status: Array
+    planner: planner.Planner | None
+    num_rounds: int = dataclasses.field(metadata=STATIC)
+    exploration: float = dataclasses.field(metadata=STATIC)
+
+
+@record
+class _Progress:
+    count: Array
+    learner: Learner
+    bias: Array
+    actions: Array
+    occupancy: Occupancy
+    tally: Tally
+    lower: Array
+    upper: Array
+    status: Array
+
+
+@functools.partial(jax.jit, static_argnames="tuning")
+def play(key: Array, game: Game, tuning: Tuning) -> Mixture:
+    """Runs the rounds. Under `vmap` a CPU runs the members in turn, each to its end."""
+    states = len(game.dynamics.rank)
+    size = max(states * game.dynamics.window, game.num_rounds * states // 16)
+    return loops.call_in_turn(
+        lambda: _play(key, game), side_by_side=tuning.sweep_particles // size
+    )
+
+
+def _play(key: Array, game: Game) -> Mixture:
+    means = game.expert.means(game.dynamics, game.features)
+    start = _first_progress(game)
+    bounds = jnp.full(game.num_rounds, jnp.nan)
+    history = (jnp.tile(start.actions, (game.num_rounds, 1)), bounds, bounds)
+    Carry = tuple[_Progress, tuple[Array, ...]]
+    # With one feature the weights cannot change, so one best response is the answer.
+    most = game.num_rounds if game.features.shape[2] > 1 else 1
+
+    def unfinished(carry: Carry) -> Array:
+        now = carry[0]
+        return (now.count < most) & (now.status == Status.OK) & ~_certified(game, now)
+
+    def advance(carry: Carry) -> Carry:
+        before, history = carry
+        now = _round(jax.random.fold_in(key, before.count), game, means, before)
+        latest = (now.actions, now.lower, now.upper)
+        return now, jax.tree.map(
+            lambda h, x: h.at[before.count].set(x), history, latest
+        )
+
+    first = varying_like((start, history), jax.random.key_data(key), game)
+    return _result(game, *lax.while_loop(unfinished, advance, first))
+
+
+def _first_progress(game: Game) -> _Progress:
+    dynamics, tally = game.dynamics, mixture.empty_tally(game.dynamics)
+    bad_epsilon = False if game.epsilon is None else ~(game.epsilon > 0)
+    faults = (
+        game.status,
+        rate_status(game.rate),
+        flag(bad_epsilon, Status.INVALID_INPUT),
+    )
+    return _Progress(
+        count=jnp.int32(0),
+        learner=new_learner(game.features.shape[2], game.rate),
+        bias=jnp.zeros_like(dynamics.start),
+        actions=dynamics.allowed.argmax(1).astype(jnp.int32),
+        occupancy=Occupancy(shares=tally.recent[:, 0], visited=dynamics.live),
+        tally=tally,
+        lower=jnp.asarray(-jnp.inf, float),
+        upper=jnp.asarray(jnp.inf, float),
+        status=jnp.stack(faults).max(),
+    )
+
+
+def _certified(game: Game, now: _Progress) -> Array:
+    if game.epsilon is None:
+        return jnp.bool_(False)
+    return now.upper - now.lower <= game.epsilon
+
+
+def _round(
+    key: Array, game: Game, expert: tuple[Array, float], before: _Progress
+) -> _Progress:
+    dynamics, count = game.dynamics, before.count + 1
+    planner_key, expert_key = jax.random.split(key)
+    weights = before.learner.weights()
+    rewards = jnp.einsum("saf,f->sa", game.features, weights, precision="highest")
+    rewards = jnp.broadcast_to(rewards, dynamics.allowed.shape)
+    actions, bias, warm_start, status = _respond(planner_key, game, rewards, before)
+    taken = actions[:, None] == jnp.arange(rewards.shape[1])
+    found = lax.cond(
+        (count == 1) | (actions != before.actions).any(),
+        lambda: occupancy(dynamics, taken.astype(float)),
+        lambda: before.occupancy,
+    )
+    difference, fault = game.expert.difference(
+        expert_key, game.features, actions, found.shares.narrow()
+    )
+    tally = before.tally.add(taken, found, count)
+
+    means, error = expert
+    slack = (2 * len(weights) + 8) * jnp.finfo(float).eps
+    own = mixture.mean_features(tally.mean(count).narrow(), game.features)
+    own *= 1 - rounding_error(dynamics) - mixture.tally_error(count) - slack
+    gain = jnp.fmin(planner.gain_bound(dynamics, rewards, bias), 1)
+    upper = gain * (1 + slack) - (weights * means).sum() * (1 - error - slack)
+    return _Progress(
+        count=count,
+        learner=before.learner.update(difference),
+        bias=warm_start,
+        actions=actions,
+        occupancy=found,
+        tally=tally,
+        lower=(own - means * (1 + error + slack)).min(),
+        upper=jnp.minimum(before.upper, upper),
+        status=jnp.maximum(status, fault),
+    )
+
+
+def _respond(
+    key: Array, game: Game, rewards: Array, before: _Progress
+) -> tuple[Array, Array, Array, Array]:
+    """The best response, its bias, the next round's first bias, and a status."""
+    dynamics = game.dynamics
+    if game.planner is not None:
+        answer = game.planner(key, rewards, before.bias)
+        actions, bias, status = planner.check_answer(dynamics, answer)
+        return actions, bias, bias, status
+    usable = jnp.where(dynamics.usable, rewards, jnp.nan)
+    tolerance = _PLANNER_SLACK * (jnp.nanmax(usable) - jnp.nanmin(usable))
+    tolerance *= lax.rsqrt(before.count + 1.0) * (game.features.shape[2] > 1)
+    if game.epsilon is not None:
+        tolerance = jnp.minimum(tolerance, game.epsilon / 4)
+    actions, bias, converged = planner.best_response(
+        dynamics, rewards, before.bias, tolerance
+    )
+    # Where gains differ between classes the bias only grows, and would go on
+    # favouring the class that was best for earlier weights.
+    return actions, bias, jnp.where(converged, bias, 0), jnp.int32(Status.OK)
+
+
+def _result(game: Game, last: _Progress, history: tuple[Array, ...]) -> Mixture:
+    shares = last.tally.mean(last.count)
+    policy = mixture.stationary_policy(
+        game.dynamics, shares, last.tally.votes, game.exploration
+    )
+    features = mixture.mean_features(shares.narrow(), game.features)
+    policy_features = mixture.features_of(game.dynamics, policy, game.features)
+    distance = jnp.abs(policy_features - features).max()
+    faithful = distance <= mixture.VALUE_TOLERANCE + game.exploration
+    unmet = (game.epsilon is not None) & ~_certified(game, last)
+    faults = flag(~faithful, Status.MULTICHAIN), flag(unmet, Status.NOT_CONVERGED)
+    result = Mixture(
+        policies=history[0],
+        probabilities=(jnp.arange(game.num_rounds) < last.count) / last.count,
+        policy=policy,
+        features=features,
+        policy_features=policy_features,
+        gap=last.upper - last.lower,
+        lower=history[1],
+        upper=history[2],
+        num_rounds=last.count,
+        status=jnp.stack([last.status, *faults]).max(),
+    )
+    return mixture.blank_unless(last.status < Status.INVALID_INPUT, result)
