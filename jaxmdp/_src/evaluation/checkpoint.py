@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxmdp._src.evaluation import archives
@@ -20,7 +21,7 @@ _TOTALS = ("count", "unfinished", "mean", "variance", "status", "endless")
 def _digest(tree: Any) -> str:
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(tree):
-        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(
+        if isinstance(leaf, jax.Array) and jnp.issubdtype(
             leaf.dtype, jax.dtypes.prng_key
         ):
             leaf = jax.random.key_data(leaf)
@@ -62,8 +63,8 @@ class Checkpoint:
             changed = ["model"]
         if changed:
             raise ValueError(
-                f"{self._path} is the checkpoint of another evaluation, which differs in "
-                f"its {', '.join(changed)}; give another file or delete this one"
+                f"{self._path} is the checkpoint of another evaluation, which differs "
+                f"in its {', '.join(changed)}; give another file or delete this one"
             )
         for name in _TOTALS:
             setattr(tally, name, saved[name])

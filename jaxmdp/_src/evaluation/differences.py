@@ -1,4 +1,4 @@
-"""Unbiased differences and gradients, from two runs that are followed until they meet."""
+"""Unbiased differences and gradients, from two runs followed until they meet."""
 
 import functools
 from collections.abc import Callable
@@ -109,7 +109,8 @@ def policy_gradient(
     shape = (mdp.num_states, mdp.num_actions)
     if jnp.shape(policy) != shape or not jnp.issubdtype(policy.dtype, jnp.floating):
         raise ValueError(
-            f"policy_fn must give probabilities of shape {shape}, not {jnp.shape(policy)}"
+            f"policy_fn must give probabilities of shape {shape}, "
+            f"not {jnp.shape(policy)}"
         )
     terms, status = _gradient_terms(key, mdp, policy, **options)
     return _pull_back_in_groups(pull_back, policy, terms, status)  # type: ignore[no-any-return]

@@ -115,11 +115,8 @@ def run_selection(
     result = _result(source, settings, tally)
     status = tally.status.copy()
     if race.winner >= 0:
-        # A policy whose depth ran out does no harm if even its bound cannot win.
-        _, lower, upper = race.bounds(tally)
-        lead = lower - upper[race.winner] if minimize else lower[race.winner] - upper
-        harmless = (lead >= -settings.epsilon) & (np.arange(len(lead)) != race.winner)
-        status[harmless] = Status.OK
+        # A policy whose depth ran out does no harm if it cannot be much better.
+        status[race.outclassed(tally)] = Status.OK
     _raise_if_incomplete(settings, status, result)
     if race.winner < 0:
         raise ValueError(
@@ -141,9 +138,9 @@ def _drive(
         if settings.on_progress is not None:
             settings.on_progress(_result(source, settings, tally))
 
-    plan = None if checkpoint is None else checkpoint.restore(tally, goal)
+    saved = None if checkpoint is None else checkpoint.restore(tally, goal)
     report()
-    plan = source.prepare(tally) if plan is None else Plan(*plan)
+    plan = source.prepare(tally) if saved is None else Plan(*saved)
     growth = goal.settle(tally)
     limit = settings.max_copies or checks.MAX_INDEX
     while len(policies := tally.running):
@@ -162,6 +159,7 @@ def _drive(
             steps = (tally.count - tally.unfinished) * plan.horizon
             tally.endless |= (tally.mean[:, 0, -1] == 0) & (steps >= settings.max_depth)
         growth = goal.settle(tally)
+        _check_resolution(settings, tally, goal.narrowing(tally))
         if checkpoint is not None:
             checkpoint.save(tally, goal, (plan.horizon, plan.cost))
         report()
@@ -176,10 +174,10 @@ def _empty_tally(source: Source, settings: Settings, delta: float) -> Tally:
         )
     if settings.objective == "episode" and not channels.episodic:
         raise ValueError("the objective 'episode' needs a model whose episodes end")
-    if settings.epsilon <= 2 * channels.slack.max():
+    if settings.epsilon <= (least := 2 * channels.slack.max()):
         raise ValueError(
-            f"epsilon must exceed {2 * channels.slack.max():.2g}, the rounding of rewards "
-            "this large; shift them towards 0, or set JAX_ENABLE_X64=1"
+            f"epsilon must exceed {least:.2g}, the rounding of rewards this large; "
+            "shift them towards 0, or set JAX_ENABLE_X64=1"
         )
     log_size = (
         source.log_class_size()
@@ -188,6 +186,21 @@ def _empty_tally(source: Source, settings: Settings, delta: float) -> Tally:
     )
     log_inverse_delta = log_size + math.log(2 * len(channels.low) / delta)
     return Tally.empty(channels, source.num_policies, log_inverse_delta)
+
+
+def _check_resolution(settings: Settings, tally: Tally, policies: Indices) -> None:
+    """Refuses an epsilon that rounding, summed over an episode, puts out of reach."""
+    if settings.objective != "episode":
+        return
+    result = tally.evaluation()
+    least = 2 * tally.channels.slack.max() * result.episode_length_lower
+    unreachable = np.isfinite(result.episode_length_upper) & (least >= settings.epsilon)
+    for policy in policies[unreachable[policies]][:1]:
+        raise ValueError(
+            f"epsilon must exceed {least[policy]:.2g}, the rounding of rewards over "
+            f"episodes as long as those of {settings.name(policy)}; raise it, or set "
+            "JAX_ENABLE_X64=1"
+        )
 
 
 def _round_size(done: int, growth: float, first_round: int, room: float) -> int:

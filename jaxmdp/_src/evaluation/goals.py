@@ -1,18 +1,19 @@
 """When each policy has been sampled enough."""
 
 import dataclasses
-import math
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxmdp._src.evaluation.tally import Indices, Tally
+from jaxmdp._src.evaluation.tally import Indices, Tally, distances
 from jaxmdp._src.stats import sequences
 from jaxmdp._src.stats.sequences import Floats
 from jaxmdp._src.status import Status
 
 Objective = Literal["step", "episode"]
+
+_RACE_GROWTH = 1.3
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -37,8 +38,12 @@ class Precision:
         # A width shrinks no faster than one over the count.
         return float(excess[tally.running].min(initial=np.inf))
 
+    def narrowing(self, tally: Tally) -> Indices:
+        """The policies that will be sampled until their intervals are narrow."""
+        return tally.running
+
     def bounds(self, tally: Tally) -> tuple[Floats, Floats, Floats]:
-        """The objective's estimate and bounds. Endless episodes fall back on the gain."""
+        """The objective's estimate and bounds, or the gain's for endless episodes."""
         result = tally.evaluation()
         gain = result.gain, result.lower, result.upper
         if self.objective == "step":
@@ -64,7 +69,7 @@ class Precision:
         tally.status[done] = np.where(endless, Status.NEVER_FINISHES, Status.OK)[done]
 
     def _give_up(self, tally: Tally) -> None:
-        """Ends policies whose unfinished copies leave a width that copies cannot mend."""
+        """Ends policies whose unfinished copies leave a width that more cannot mend."""
         _, lower, upper = tally.intervals()
         span = tally.channels.span
         width = ((upper - lower) / np.where(span > 0, span, np.inf)).max(1)
@@ -85,23 +90,30 @@ class Race(Precision):
 
     Attributes:
         rivals: The policies still in the race, which have all had the same copies.
-        history: Their scaled gains `[len(rivals), N]`, to pair with any new leader.
+        history: `[len(rivals), 2, K]`, their `distances` less ½, to pair with any
+            new leader. Only its inner products are read, so a long history is
+            replaced by a square factor that has the same ones.
         winner: -1 until the race is decided.
     """
 
     minimize: bool
     log_inverse_delta: float
     rivals: Indices = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
-    history: Floats = dataclasses.field(default_factory=lambda: np.zeros((0, 0)))
+    history: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     winner: int = -1
 
     def observe(self, policies: Indices, scaled: Floats) -> None:
         if self.winner >= 0 or self.objective == "episode":
             return
-        gains = scaled[..., 0]
+        history = distances(scaled[..., :1])[:, :, 0] - 0.5
         if self.history.size:
-            gains = np.hstack([self.history[np.isin(self.rivals, policies)], gains])
-        self.rivals, self.history = policies, gains
+            earlier = self.history[np.isin(self.rivals, policies)]
+            history = np.concatenate([earlier, history], 2)
+        rows = history.reshape(2 * len(policies), -1)
+        if rows.shape[1] > 2 * len(rows):
+            factor = np.transpose(np.linalg.qr(rows.T, "r"))
+            history = factor.reshape(len(policies), 2, -1)
+        self.rivals, self.history = policies, np.ascontiguousarray(history)
 
     def state(self) -> dict[str, Any]:
         return {"rivals": self.rivals, "history": self.history, "winner": self.winner}
@@ -109,20 +121,39 @@ class Race(Precision):
     def settle(self, tally: Tally) -> float:
         if self.objective == "episode":
             self._end(tally, tally.endless & (tally.count > 0))
-        if self.winner < 0 and len(tally.running) and tally.count.any():
+        if self.winner < 0:
             self._compare(tally)
         excess = self._excess(tally)
         if self.winner >= 0:
             self._end(tally, excess <= 1)
         self._give_up(tally)
-        return 1.3 if self.winner < 0 else float(excess[self.winner])
+        return _RACE_GROWTH if self.winner < 0 else float(excess[self.winner])
 
-    def _compare(self, tally: Tally) -> None:
+    def narrowing(self, tally: Tally) -> Indices:
+        return np.intersect1d(tally.running, [self.winner])
+
+    def outclassed(self, tally: Tally) -> NDArray[np.bool_]:
+        """The policies that surely do not beat the winner by more than `epsilon`."""
+        _, lower, upper = self._merits(tally)
+        beaten = np.asarray(lower[self.winner] - upper >= -self.epsilon)
+        beaten |= tally.endless & (self.objective == "episode")
+        beaten[self.winner] = False
+        return beaten
+
+    def _merits(self, tally: Tally) -> tuple[Floats, Floats, Floats]:
+        """`bounds`, turned so that more is better."""
         estimate, lower, upper = self.bounds(tally)
         if self.minimize:
-            estimate, lower, upper = -estimate, -upper, -lower
-        running = tally.running
-        leader = running[np.nan_to_num(estimate[running], nan=-math.inf).argmax()]
+            return -estimate, -upper, -lower
+        return estimate, lower, upper
+
+    def _compare(self, tally: Tally) -> None:
+        estimate, lower, upper = self._merits(tally)
+        # With no copy yet, or no episode seen to end, a policy cannot lead.
+        known = tally.running[~np.isnan(estimate[tally.running])]
+        if not len(known):
+            return
+        leader = known[estimate[known].argmax()]
         margin = lower[leader] - upper  # By how much the leader is surely ahead.
         if self.history.size:
             margin[self.rivals] = np.maximum(
@@ -130,17 +161,24 @@ class Race(Precision):
             )
         margin[leader] = 0
         self._end(tally, margin > 0)
-        if (margin[tally.running] < -self.epsilon).any():
-            return
         # Sampling more cannot help against a policy whose depth ran out.
-        self.winner, self.history = int(leader), np.zeros((0, 0))
-        self._end(tally, np.arange(len(margin)) != leader)
+        if (margin[tally.running] >= -self.epsilon).all():
+            self.winner, self.history = int(leader), np.zeros(0)
+            self._end(tally, np.arange(len(margin)) != leader)
 
     def _paired(self, tally: Tally, leader: int) -> Floats:
-        gains = 1 - self.history if self.minimize else self.history
-        own = np.nan_to_num(gains[self.rivals == leader], nan=0.0)
-        lead = (1 + own - np.nan_to_num(gains, nan=1.0)) / 2
-        bound = sequences.lower_bound(
-            lead.shape[1], lead.mean(1), lead.var(1), self.log_inverse_delta
-        )
-        return (2 * bound - 1) * tally.channels.span[0] - 2 * tally.channels.slack[0]  # type: ignore[no-any-return]
+        """Lower bounds on the leader's lead over each rival, from shared copies.
+
+        A copy's lead, scaled to [0, 1], is the mean of the leader's distance from the
+        worst reward and the rival's from the best.
+        """
+        own, other = (1, 0) if self.minimize else (0, 1)
+        count = tally.count[leader]
+        mean = (tally.mean[leader, own, 0] + tally.mean[self.rivals, other, 0]) / 2
+        centred = (
+            self.history[self.rivals == leader, own] + self.history[:, other]
+        ) / 2
+        variance = np.maximum((centred**2).sum(1) / count - (mean - 0.5) ** 2, 0)
+        bound = sequences.lower_bound(count, mean, variance, self.log_inverse_delta)
+        span, slack = float(tally.channels.span[0]), float(tally.channels.slack[0])
+        return (2 * bound - 1) * span - 2 * slack

@@ -68,6 +68,7 @@ class ModelSource:
         self._mdp = checks.check_model(mdp)
         self._laziness = checks.check_laziness(laziness)
         self._horizon = horizon
+        self._particles = mdp.num_states if isinstance(mdp, MDP) else 2
         if horizon is not None:
             checks.check_count("horizon", horizon, most=checks.MAX_STEPS)
         low, high = check_range(self._mdp)
@@ -104,51 +105,49 @@ class ModelSource:
         return np.concatenate([np.ravel(leaf).astype(np.float64) for leaf in leaves])
 
     def prepare(self, tally: Tally) -> Plan:
-        settings = self._settings
         if isinstance(self._given, TabularMDP) and self._structure is not None:
             tally.endless = self.channels.episodic & ~self._structure.finishes
             if not self._laziness:
                 periods = structure.class_periods(self._given, self.batch)
                 tally.status[[min(own) > 1 for own in periods]] = Status.DEPTH_EXCEEDED
-        particles = self._mdp.num_states if isinstance(self._mdp, MDP) else 2
-
-        def draw(
-            policy: Indices, copy: Indices, horizon: int, cap: int
-        ) -> Observations:
-            # A depth that was learnt under a lower cap says nothing about this one.
-            self._sampler.start_from(cap if horizon == 1 else typical)
-            cost = pilot.steps_per_sample(cap if horizon == 1 else typical, particles)
-            return self._draw(
-                self._pilot_seed, policy, copy, horizon, cap, cost + horizon
-            )
-
-        policies = tally.running
-        depths = pilot.typical_depths(
-            draw,
-            policies,
-            settings.max_depth,
-            max(2**12, 4 * particles),
+        depths = np.zeros(self.num_policies, np.int64)
+        depths[tally.running] = pilot.typical_depths(
+            self._draw_pilot,
+            tally.running,
+            self._settings.max_depth,
+            max(2**12, 4 * self._particles),
             self._is_trapped,
         )
-        tally.status[policies[depths == 0]] = Status.DEPTH_EXCEEDED
+        tally.status[depths == 0] = Status.DEPTH_EXCEEDED
         if not depths.any():
             return Plan(1, 1.0)
         typical = int(depths[depths > 0].mean())
-        cost = pilot.steps_per_sample(typical, particles)
-        by_episode = settings.objective == "episode"
-        finishing = tally.running[~tally.endless[tally.running]]
-        horizon = self._horizon or pilot.choose_horizon(
-            draw,
-            finishing if by_episode and len(finishing) else tally.running,
-            self.channels,
-            depth=typical,
-            max_depth=min(settings.max_depth, 16 * int(depths.max())),
-            sample_cost=cost,
-            epsilon=settings.epsilon,
-            by_episode=by_episode and len(finishing) > 0,
-        )
+        horizon = self._horizon or self._choose_horizon(tally, depths)
         self._sampler.start_from(typical)
-        return Plan(horizon, cost + horizon)
+        return Plan(horizon, pilot.steps_per_sample(typical, self._particles) + horizon)
+
+    def _choose_horizon(self, tally: Tally, depths: Indices) -> int:
+        settings, policies = self._settings, tally.running
+        finishing = policies[~tally.endless[policies]]
+        by_episode = settings.objective == "episode" and len(finishing) > 0
+        policies = finishing if by_episode else policies
+        return pilot.choose_horizon(
+            self._draw_pilot,
+            policies,
+            depths[policies],
+            self.channels,
+            particles=self._particles,
+            max_depth=settings.max_depth,
+            epsilon=settings.epsilon,
+            by_episode=by_episode,
+        )
+
+    def _draw_pilot(
+        self, policy: Indices, copy: Indices, horizon: int, depth: int, cap: int
+    ) -> Observations:
+        self._sampler.start_from(depth)
+        cost = pilot.steps_per_sample(depth, self._particles) + horizon
+        return self._draw(self._pilot_seed, policy, copy, horizon, cap, cost)
 
     def draw(self, policy: Indices, copy: Indices, plan: Plan) -> Observations:
         cap = self._settings.max_depth

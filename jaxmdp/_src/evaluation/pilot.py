@@ -17,8 +17,8 @@ from jaxmdp._src.status import Status
 
 HORIZONS = 2 ** np.arange(21)
 
-Draw = Callable[[Indices, Indices, int, int], Observations]
-"""`draw(policy, copy, horizon, max_depth)`."""
+Draw = Callable[[Indices, Indices, int, int, int], Observations]
+"""`draw(policy, copy, horizon, first_depth, max_depth)`."""
 
 _DEPTH_COPIES = 8
 _NOISE_COPIES = 16
@@ -43,7 +43,7 @@ def typical_depths(
     cap, asked = min(64, max_depth), False
     while open_.any():
         row, copy = np.nonzero(~merged & open_[:, None])
-        seen = draw(policies[row], copy, 1, cap)
+        seen = draw(policies[row], copy, 1, cap, cap)
         merged[row, copy] = seen.status == Status.OK
         enough = 1 if cap == max_depth else _DEPTH_COPIES // 2
         depths[open_ & (merged.sum(1) >= enough)] = cap
@@ -66,44 +66,54 @@ def steps_per_sample(depth: float, particles: int) -> float:
 def choose_horizon(
     draw: Draw,
     policies: Indices,
+    depths: Indices,
     channels: Channels,
     *,
-    depth: int,
+    particles: int,
     max_depth: int,
-    sample_cost: float,
     epsilon: float,
     by_episode: bool,
 ) -> int:
-    """The horizon that should reach `epsilon` in the fewest steps.
+    """The horizon that should take `policies` to `epsilon` in the fewest steps."""
+    # A spread of the policies that includes the slowest, which cost the most.
+    some = np.argsort(-depths, kind="stable")[:: -(-len(policies) // _NOISE_POLICIES)]
+    work = np.zeros(len(HORIZONS))
+    for depth in np.unique(depths[some]).tolist():
+        alike = policies[some[depths[some] == depth]]
+        length, cap = min(max(depth, 256), 2**16), min(16 * depth, max_depth)
+        mean, variance = _noise(draw, alike, channels, length, depth, cap)
+        target = _targets(mean, channels, epsilon, by_episode, length)[..., None]
+        # The two terms of a Bernstein bound, without the logarithm that they share.
+        copies = (2 * variance / target**2 + 0.6 / target).max(1).sum(0)
+        work += (steps_per_sample(depth, particles) + HORIZONS) * copies
+    # A pilot may miss rare rewards, and a horizon this short is nearly free.
+    free = steps_per_sample(float(depths.mean()), particles) / 8
+    work[:-1][HORIZONS[:-1] < free] = np.inf
+    return int(HORIZONS[work.argmin()])
 
-    A copy's variance is about `between + within / horizon`. The first part is the luck
-    of the closed class that it fell in. The second shows in how much the mean of a
+
+def _noise(
+    draw: Draw, policies: Indices, channels: Channels, length: int, depth: int, cap: int
+) -> tuple[Floats, Floats]:
+    """The mean `[P, C]`, and a copy's scaled variance at each of the `HORIZONS`.
+
+    That variance is about `between + within / horizon`. The first part is the luck of
+    the closed class that the copy fell in. The second shows in how much the mean of a
     run changes when the run is made twice as long.
     """
-    few = policies[:: -(-len(policies) // _NOISE_POLICIES)]
-    policy, copy = (
-        np.repeat(few, _NOISE_COPIES),
-        np.tile(np.arange(_NOISE_COPIES), len(few)),
-    )
-    length = min(max(depth, 256), 2**16)
+    policy = np.repeat(policies, _NOISE_COPIES)
+    copy = np.tile(np.arange(_NOISE_COPIES), len(policies))
     short, long = (
         np.ma.masked_invalid(
-            channels.scaled(draw(policy, copy, steps, max_depth).values)
-        ).reshape(len(few), _NOISE_COPIES, -1)
+            channels.scaled(draw(policy, copy, steps, depth, cap).values)
+        ).reshape(len(policies), _NOISE_COPIES, -1)
         for steps in (length, 2 * length)
     )
     change = np.ma.filled(((long - short) ** 2).mean(1), 0.25)
     # Twice the change, so that noise alone is seldom taken for luck.
     between = np.maximum(np.ma.filled(long.var(1), 0.25) - 2 * change, 0)
-    variance = between[..., None] + (2 * length * change)[..., None] / HORIZONS
     mean = channels.low + channels.span * np.ma.filled(long.mean(1), 0.5)
-    target = _targets(mean, channels, epsilon, by_episode, length)[..., None]
-    # The two terms of a Bernstein bound, without the logarithm that they share.
-    copies = (2 * variance / target**2 + 0.6 / target).max(1).sum(0)
-    # A pilot may miss rare rewards, and a horizon this short is nearly free.
-    affordable = min(sample_cost / 8, HORIZONS[-1])
-    work = np.where(affordable <= HORIZONS, (sample_cost + HORIZONS) * copies, np.inf)
-    return int(HORIZONS[work.argmin()])
+    return mean, between[..., None] + (2 * length * change)[..., None] / HORIZONS
 
 
 def _targets(

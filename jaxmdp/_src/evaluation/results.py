@@ -8,14 +8,16 @@ from jaxmdp._src.pytrees import STATIC, record
 
 @record
 class Evaluation:
-    """Figures for each policy, `[P]`; vector rewards add an axis F to gains and returns.
+    """Figures for each policy, `[P]`; a vector reward adds an axis F to its own.
 
     Traceable functions fill it with JAX arrays, and eager ones with NumPy's float64.
     With probability `1 - delta` all of its intervals hold at once.
 
     Attributes:
         gain: The estimated long-run reward per step. NaN if the status is
-            DEPTH_EXCEEDED, since a mean of the finished copies would be biased.
+            DEPTH_EXCEEDED, since a mean of the finished copies would be biased. If
+            the interval is narrow enough in spite of some unfinished copies, they
+            count as the middle of the reward range.
         lower: A lower bound on the gain, which holds even if copies were unfinished.
         upper: An upper bound, likewise.
         num_copies: How many copies were drawn.
@@ -53,7 +55,7 @@ class Selection:
 
 
 class IncompleteError(RuntimeError):
-    """A budget ran out. `result` holds intervals that are valid, but wider than asked."""
+    """A budget ran out. `result` holds valid intervals, wider than was asked."""
 
     def __init__(self, message: str, result: Evaluation) -> None:
         super().__init__(message, result)

@@ -44,7 +44,7 @@ class AliasTable:
             first = take(self.offsets, row)
             mask = (take(self.offsets, row + 1) - first - 1).astype(jnp.uint32)
         word = take(self.words, first + (bits & mask).astype(jnp.int32))
-        chosen = jnp.where((bits | mask) < word, bits, word) & mask
+        chosen: Array = jnp.where((bits | mask) < word, bits, word) & mask
         return first + chosen.astype(jnp.int32)
 
 

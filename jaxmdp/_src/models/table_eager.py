@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -112,7 +112,7 @@ def _gather_entries(inputs: TableInputs, needed: NDArray[np.bool_]) -> Transitio
         ends = _flags("episode_ends", inputs.episode_ends.ravel()[kept], (), False)
     return Transitions(
         row_starts=np.searchsorted(rows, np.arange(needed.size + 1)),
-        successors=columns,
+        successors=cast(Any, columns),  # Narrowed once they have been checked.
         probabilities=flat[kept].astype(np.float64),
         rewards=rewards.astype(np.float64),
         episode_ends=ends,

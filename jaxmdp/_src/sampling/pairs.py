@@ -48,8 +48,9 @@ def _screen(mdp: MDP, state: Array, action: Array) -> tuple[Array, Array]:
 
 def _actor(mdp: MDP, policy: Any) -> Actor:
     if callable(policy):
-        ask = jax.vmap(lambda key, state: jnp.asarray(policy(key, state)))
-        return lambda words, state: _screen(mdp, state, ask(bits.as_key(words), state))
+        return lambda words, state: _screen(
+            mdp, state, jax.vmap(policy)(bits.as_key(words), state)
+        )
     batch, _, batched = checks.check_batch(mdp, policy)
     if batched:
         raise ValueError(f"expected one policy, but got a batch of shape {batch.shape}")

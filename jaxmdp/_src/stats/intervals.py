@@ -5,6 +5,7 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -29,7 +30,7 @@ class Interval:
 
 def rounding_slack(low: Array, high: Array) -> Array:
     """How far float rounding may carry a value in `[low, high]`, or a mean of them."""
-    return 4 * jnp.finfo(low.dtype).eps * jnp.maximum(jnp.abs(low), jnp.abs(high))  # type: ignore[no-any-return]
+    return 4 * float(np.finfo(low.dtype).eps) * jnp.maximum(jnp.abs(low), jnp.abs(high))
 
 
 def mean_interval(
