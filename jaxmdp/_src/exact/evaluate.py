@@ -4,73 +4,115 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
+from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.models.chains import ChainBuilder
 from jaxmdp._src.models.policies import check_policies
-from jaxmdp._src.models.structure import closed_classes
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import record
+from jaxmdp._src.pytrees import is_traced, record
+
+_DENSE_ENTRIES = 2**22
 
 
 @record
 class Values:
-    """Exact values of policies."""
+    """The values of policies, in NumPy float64. One policy has no P axis.
+
+    Attributes:
+        gain: `[P]`, the long-run reward per step from the model's start.
+        state_gain: `[P, S]`, the same from each state.
+        bias: `[P, S]`, the expected total of reward less gain (its Cesàro limit, if
+            the chain is periodic). Its stationary mean is 0 in each closed class.
+            It is infinite or NaN where it is too large for floating point.
+        stationary: `[P, S]`, the long-run share of steps in each state, from the start.
+        episode_return: `[P]`, the mean total reward of an episode, or NaN if it may
+            never end. This and the next two are None for a model without episodes.
+        episode_length: `[P]`, its mean number of steps, or infinity.
+        finishes: `[P]`, whether an episode ends with probability 1.
+    """
 
     gain: NDArray[np.float64]
     state_gain: NDArray[np.float64]
     bias: NDArray[np.float64]
     stationary: NDArray[np.float64]
-    episode_return: NDArray[np.float64] | None
-    episode_length: NDArray[np.float64] | None
-    finishes: NDArray[np.bool_] | None
-
-
-def analyse(builder: ChainBuilder, policy: NDArray[Any]) -> dict[str, Any]:
-    matrix, rewards = builder.chains(policy[None])
-    labels, roots = closed_classes(matrix)
-    time, size = builder.durations, len(labels)
-    free = np.ones(size)
-    free[roots] = 0
-    moves = matrix - sparse.diags_array(matrix.diagonal())
-    keep = sparse.diags_array(free)
-    system = sparse.diags_array(moves.sum(1) * free + 1 - free) - keep @ moves
-    lu = splu(system.tocsc())
-    closed = labels >= 0
-    law = lu.solve((1 - free) @ moves, "T") * free + 1 - free
-    law = np.maximum(law, 0) * closed
-
-    def total(x: Any) -> Any:
-        return np.bincount(labels[closed], x[closed])[labels]
-
-    mass = total(law * time)
-    gain = lu.solve(total(law * rewards) / mass * (1 - free))
-    bias = lu.solve((rewards - gain * time) * free)
-    bias -= lu.solve(total(law * time * bias) / mass * (1 - free))
-    arrive = np.maximum(lu.solve(builder.start, "T"), 0) * (1 - free)
-    stationary = law * time / mass * total(arrive)
-    out = {"gain": builder.start @ gain, "state_gain": gain, "bias": bias}
-    done = closed[-1]
-    length = mass[-1] / law[-1] if done else np.inf
-    return out | {
-        "stationary": stationary,
-        "finishes": done,
-        "episode_length": length,
-        "episode_return": gain[-1] * length if done else np.nan,
-    }
+    episode_return: NDArray[np.float64] | None = None
+    episode_length: NDArray[np.float64] | None = None
+    finishes: NDArray[np.bool_] | None = None
 
 
 def evaluate(mdp: TabularMDP, policies: ArrayLike) -> Values:
-    """Eager. The exact values of each policy."""
+    """Computes the values of policies by linear algebra in float64. Eager.
+
+    Any chain will do: periodic, with several closed classes, with transient states,
+    or stiff. No probability is negative, and even tiny ones have a small relative
+    error, except in large chains that are connected too widely to factor. Those are
+    iterated on, and their error is small beside the largest value.
+
+    Args:
+        mdp: A table, from `tabular`, `io.load` or a zoo problem's `table()`.
+        policies: Integer `[P, S]` or float `[P, S, A]`, with or without the P axis.
+
+    Raises:
+        ValueError: For a simulator, a faulty policy, or a chain whose answer
+            floating point cannot vouch for.
+
+    Example:
+        >>> import jaxmdp
+        >>> swap = jaxmdp.tabular([[[0.0, 1.0]], [[1.0, 0.0]]], [-1.0, -3.0])
+        >>> values = jaxmdp.exact.evaluate(swap, [0, 0])
+        >>> float(values.gain), values.bias.tolist()
+        (-2.0, [0.5, -0.5])
+    """
+    builder = builder_for(mdp)
+    if is_traced(policies):
+        raise ValueError("exact is eager: call it outside jit, vmap and grad")
     batch, batched = check_policies(mdp, policies)
-    builder = ChainBuilder(mdp)
-    parts = [analyse(builder, policy) for policy in batch]
-    fields: dict[str, Any] = {}
-    for name in parts[0]:
-        value = np.array([part[name] for part in parts])
-        value = value[:, : mdp.num_states] if value.ndim == 2 else value
-        fields[name] = value if batched else value[0]
-    if not mdp.episodic:
-        fields |= dict.fromkeys(["episode_return", "episode_length", "finishes"])
-    return Values(**fields)
+    return values_of(builder, batch, batched)
+
+
+def builder_for(mdp: Any) -> ChainBuilder:
+    """Refuses whatever is not a concrete table."""
+    if not isinstance(mdp, TabularMDP):
+        raise ValueError(
+            f"exact needs a transition table, not a {type(mdp).__name__}; build one "
+            "with jaxmdp.tabular or a problem's table(), or sample with jaxmdp.evaluate"
+        )
+    if is_traced(mdp.transitions):
+        raise ValueError("exact is eager: call it outside jit, vmap and grad")
+    return ChainBuilder(mdp)
+
+
+def values_of(builder: ChainBuilder, batch: NDArray[Any], batched: bool) -> Values:
+    """`evaluate` for the results of `check_policies`."""
+    most = _DENSE_ENTRIES // builder.num_nodes**2
+    # Factors that overflow are detected from their results, and replaced.
+    with np.errstate(all="ignore"):
+        parts = [_fields(builder, chunk) for chunk in builder.chunks(batch, most)]
+    fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return Values(**{name: x if batched else x[0] for name, x in fields.items()})
+
+
+def _fields(builder: ChainBuilder, batch: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    def by_policy(values: NDArray[Any]) -> NDArray[np.float64]:
+        return values.astype(np.float64).reshape(len(batch), -1)
+
+    matrix, rewards = builder.chains(batch)
+    run, states = LongRun(matrix, builder.durations), builder.mdp.num_states
+    gain = run.gain(rewards)
+    stationary = by_policy(run.stationary(np.tile(builder.start, len(batch))))
+    fields = {
+        "gain": (stationary * by_policy(rewards)).sum(1),
+        "state_gain": by_policy(gain)[:, :states],
+        "bias": by_policy(run.bias(rewards, gain))[:, :states],
+        "stationary": stationary[:, :states],
+    }
+    if not builder.mdp.episodic:
+        return fields
+    restarts = slice(states, None, builder.num_nodes)
+    finishes, length = run.labels[restarts] >= 0, 1 / run.rates[restarts]
+    total = np.where(finishes, gain[restarts] * length, np.nan)
+    return fields | {
+        "episode_return": total.astype(np.float64),
+        "episode_length": length.astype(np.float64),
+        "finishes": finishes,
+    }

@@ -3,73 +3,58 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxmdp._src.exact.evaluate import analyse, evaluate
-from jaxmdp._src.models.chains import ChainBuilder
-from jaxmdp._src.models.structure import search_from
+from jaxmdp._src.exact.best_gain import best_gain_policy
+from jaxmdp._src.exact.best_return import best_return_policy
+from jaxmdp._src.exact.choices import Choices
+from jaxmdp._src.exact.evaluate import Values, builder_for, values_of
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.pytrees import record
 
 
 @record
-class Solution:
-    """An optimal policy and its values."""
+class Solution(Values):
+    """An optimal policy, with all the fields of its `Values`.
+
+    Attributes:
+        policy: `[S]`, an action for each state.
+    """
 
     policy: NDArray[np.int32]
-    gain: NDArray[np.float64]
-    episode_return: NDArray[np.float64] | None
-    episode_length: NDArray[np.float64] | None
 
 
 def solve(
     mdp: TabularMDP, *, objective: str = "step", minimize: bool = False
 ) -> Solution:
-    """Eager. An optimal deterministic policy."""
-    from scipy import sparse
-    from scipy.sparse.linalg import spsolve
+    """Finds an optimal deterministic policy by policy iteration in float64. Eager.
 
-    builder = ChainBuilder(mdp)
-    sign = -1 if minimize else 1
-    mask, states = mdp.action_mask & ~mdp.terminal[:, None], mdp.num_states
-    rows, rewards = builder.rows[:-2], sign * builder.rewards[:-2].reshape(mask.shape)
-    policy, index = mask.argmax(1), np.arange(states)
+    Args:
+        mdp: A table with any chain structure.
+        objective: "step" for the best gain, from every state at once. Such a policy
+            need not finish an episode: see `finishes`. "episode" for the best mean
+            return from the start, among the policies that are sure to finish.
+        minimize: Whether the rewards are costs. Results keep the model's sign.
 
-    def improve(
-        score: NDArray[np.float64], allowed: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
-        tolerance = 1e-11 * np.abs(score).max()
-        score = np.where(allowed, score, -np.inf)
-        best = score >= score.max(1, keepdims=True) - tolerance
-        policy[:] = np.where(best[index, policy], policy, score.argmax(1))
-        return best & allowed
+    Raises:
+        ValueError: As `evaluate` does. For "episode", also if the model has no
+            episodes, no policy is sure to finish, or the return has no bound.
 
-    if objective == "episode":
-        uniform = builder.chains((mask / np.maximum(mask.sum(1), 1)[:, None])[None])[0]
-        parent = search_from(uniform.T.tocsr(), np.array([states]))[1][:states]
-        pair, to = rows.tocoo().coords
-        hit = pair[parent[pair // mask.shape[1]] == to]
-        policy[hit // mask.shape[1]] = hit % mask.shape[1]
-    for _ in range(10000):
-        before = policy.copy()
-        if objective == "episode":
-            matrix, paid = builder.chains(policy[None])
-            system = sparse.eye_array(states) * (1 + 1e-15) - matrix[:-1, :-1]
-            value = spsolve(system.tocsc(), sign * paid[:-1])
-            improve(rewards + (rows[:, :-1] @ value).reshape(mask.shape), mask)
-        else:
-            values = analyse(builder, policy)
-            best = improve(
-                sign * (rows @ values["state_gain"]).reshape(mask.shape), mask
-            )
-            if (policy == before).all():
-                improve(
-                    rewards + sign * (rows @ values["bias"]).reshape(mask.shape), best
-                )
-        if (policy == before).all():
-            break
-    found = evaluate(mdp, policy)
-    return Solution(
-        policy=policy.astype(np.int32),
-        gain=found.gain,
-        episode_return=found.episode_return,
-        episode_length=found.episode_length,
-    )
+    Warns:
+        UserWarning: For "step", if rounding could hide a gain of more than a
+            millionth of the largest reward. The message gives the bound.
+
+    Example:
+        >>> import jaxmdp
+        >>> costs = jaxmdp.tabular([[[1.0], [1.0]]], [[2.0, 5.0]])
+        >>> best = jaxmdp.exact.solve(costs, minimize=True)
+        >>> best.policy.tolist(), float(best.gain)
+        ([0], 2.0)
+    """
+    if objective not in ("step", "episode"):
+        raise ValueError(f'objective must be "step" or "episode", not {objective!r}')
+    builder = builder_for(mdp)
+    if objective == "episode" and not mdp.episodic:
+        raise ValueError('the objective "episode" needs a model with episodes')
+    search = best_gain_policy if objective == "step" else best_return_policy
+    with np.errstate(all="ignore"):
+        policy = search(Choices(builder, minimize))
+    return Solution(policy=policy, **vars(values_of(builder, policy[None], False)))

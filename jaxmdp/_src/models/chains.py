@@ -60,12 +60,14 @@ class ChainBuilder:
             table.probabilities * table.rewards, table.row_starts[filled]
         )
 
-    def chunks(self, batch: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def chunks(
+        self, batch: NDArray[Any], most_policies: int = _CHUNK_ENTRIES
+    ) -> Iterator[NDArray[Any]]:
         """Slices of `batch` whose chains fit a fixed budget of entries, if one does."""
         pairs = self.mdp.action_mask.size
         counts = np.diff(self.rows.indptr)[:pairs].reshape(self.mdp.num_states, -1)
         most = counts.max(1).sum() if batch.ndim == 2 else counts.sum() + pairs
-        size = max(1, _CHUNK_ENTRIES // (most + 2 * self.num_nodes))
+        size = max(1, min(most_policies, _CHUNK_ENTRIES // (most + 2 * self.num_nodes)))
         return (batch[first : first + size] for first in range(0, len(batch), size))
 
     def chains(self, batch: NDArray[Any]) -> tuple[Any, NDArray[np.float64]]:
@@ -108,3 +110,11 @@ def entry_rows(matrix: Any) -> NDArray[np.int32]:
     """The row of each entry of a CSR matrix."""
     rows = np.arange(matrix.shape[0], dtype=np.int32)
     return np.repeat(rows, np.diff(matrix.indptr))
+
+
+def keep_entries(matrix: Any, kept: NDArray[np.bool_]) -> Any:
+    """A CSR matrix with only the entries that `kept` marks, less any zeros."""
+    arrays = (matrix.data * kept, matrix.indices.copy(), matrix.indptr.copy())
+    result = sparse.csr_array(arrays, matrix.shape)
+    result.eliminate_zeros()
+    return result

@@ -1,0 +1,96 @@
+"""Comparing a state's actions, for policy iteration."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from jaxmdp._src.exact.walks import Vector
+from jaxmdp._src.models.chains import ChainBuilder, entry_rows, keep_entries
+from jaxmdp._src.models.structure import search_from
+
+Mask = NDArray[np.bool_]
+Policy = NDArray[np.int32]
+
+ROUNDING = 2e-14
+"""The error allowed for in a sum, over the sum of its terms' sizes."""
+
+
+class Choices:
+    """Every pair's moves to other nodes, with rewards signed so that more is better.
+
+    Leaving out the chance of staying keeps a tiny chance of moving from being lost.
+
+    Attributes:
+        allowed: `[S, A]`, the pairs that exist.
+        rewards: `[S, A]`.
+        moves: `[S * A, N]`.
+        pairs: The row of each entry of `moves`.
+        sources: The state of each entry of `moves`.
+    """
+
+    def __init__(self, builder: ChainBuilder, minimize: bool) -> None:
+        mdp = builder.mdp
+        self.builder, self._sign = builder, -1.0 if minimize else 1.0
+        self.allowed: Mask = np.asarray(mdp.action_mask & ~mdp.terminal[:, None])
+        self.rewards = self._sign * builder.rewards[:-2].reshape(self.allowed.shape)
+        rows = builder.rows[:-2]
+        elsewhere = entry_rows(rows) // mdp.num_actions != rows.indices
+        self.moves = keep_entries(rows, elsewhere)
+        self.pairs = entry_rows(self.moves)
+        self.sources = self.pairs // mdp.num_actions
+        self._leaving = self.sum_over_moves(np.ones(self.moves.nnz))
+
+    def chain(self, policy: Policy) -> tuple[Any, Vector]:
+        """One policy's matrix and signed rewards."""
+        matrix, rewards = self.builder.chains(policy[None])
+        return matrix, self._sign * rewards
+
+    def sum_over_moves(self, values: Vector) -> Vector:
+        """`[S, A]`, the sum of probability times `values`, one for each entry."""
+        terms = (self.moves.data * values).astype(np.float64)
+        sums = np.bincount(self.pairs, terms, self.allowed.size)
+        return sums.reshape(self.allowed.shape)
+
+    def advantages(
+        self, values: Vector, sizes: Vector, gain: Vector
+    ) -> tuple[Vector, Vector]:
+        """`[S, A]` each: what one step adds to `values` beyond `gain`, and its error.
+
+        `sizes` are those of the terms that were summed to get `values`.
+        """
+        shape = self.allowed.shape
+        own, size, gain = (x[: shape[0], None] for x in (values, sizes, gain))
+        change = (self.moves @ values).reshape(shape) - self._leaving * own
+        terms = (self.moves @ sizes).reshape(shape) + self._leaving * size
+        terms += np.abs(self.rewards) + np.abs(gain)
+        return self.rewards - gain + change, ROUNDING * terms
+
+    def graph(self, usable: Mask) -> Any:
+        """`[N, N]`, the moves of the `usable` pairs."""
+        moves = keep_entries(self.moves, usable.ravel()[self.pairs])
+        size = self.builder.num_nodes
+        starts = moves.indptr[:: usable.shape[1]]
+        starts = np.pad(starts, (0, size + 1 - len(starts)), "edge")
+        return sparse.csr_array((moves.data, moves.indices, starts), (size, size))
+
+    def head_for(self, goal: Mask, usable: Mask, policy: Policy) -> tuple[Policy, Mask]:
+        """Changes `policy` to approach the `goal` nodes, and tells which nodes can."""
+        order, parents = search_from(self.graph(usable).T.tocsr(), np.flatnonzero(goal))
+        place = np.full(len(goal), len(goal))
+        place[order] = np.arange(len(order))
+        nearer = self.sum_over_moves(place[self.moves.indices] < place[self.sources])
+        nearer = np.where(usable & ~goal[: len(policy), None], nearer, 0)
+        heading = np.where(nearer.any(1), nearer.argmax(1), policy)
+        return heading.astype(np.int32), parents >= 0
+
+
+def improved(
+    policy: Policy, advantages: Vector, errors: Vector, usable: Mask
+) -> Policy:
+    """Takes the best usable action wherever it is clearly better than the present one."""
+    residuals = np.abs(np.take_along_axis(advantages, policy[:, None], 1))
+    better = usable & (advantages > errors + residuals)
+    best = np.where(better, advantages, -np.inf).argmax(1)
+    return np.where(better.any(1), best, policy).astype(np.int32)
