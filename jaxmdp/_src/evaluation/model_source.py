@@ -131,11 +131,15 @@ class ModelSource:
         finishing = policies[~tally.endless[policies]]
         by_episode = settings.objective == "episode" and len(finishing) > 0
         policies = finishing if by_episode else policies
+        multichain = np.zeros(self.num_policies, bool)
+        if self._structure is not None:
+            multichain = self._structure.num_classes > 1
         return pilot.choose_horizon(
             self._draw_pilot,
             policies,
             depths[policies],
             self.channels,
+            multichain=multichain,
             particles=self._particles,
             max_depth=settings.max_depth,
             epsilon=settings.epsilon,

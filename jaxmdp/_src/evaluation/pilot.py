@@ -6,6 +6,7 @@ change, so neither can they change its choices.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ Draw = Callable[[Indices, Indices, int, int, int], Observations]
 _DEPTH_COPIES = 8
 _NOISE_COPIES = 16
 _NOISE_POLICIES = 16
+_TOLERATED_WORK = 1.3
 
 
 def typical_depths(
@@ -69,51 +71,61 @@ def choose_horizon(
     depths: Indices,
     channels: Channels,
     *,
+    multichain: NDArray[np.bool_],
     particles: int,
     max_depth: int,
     epsilon: float,
     by_episode: bool,
 ) -> int:
-    """The horizon that should take `policies` to `epsilon` in the fewest steps."""
+    """The horizon that should take `policies` to `epsilon` in about the fewest steps.
+
+    `depths` has an entry for each of `policies`; `multichain` is indexed by policy.
+    """
     # A spread of the policies that includes the slowest, which cost the most.
     some = np.argsort(-depths, kind="stable")[:: -(-len(policies) // _NOISE_POLICIES)]
     work = np.zeros(len(HORIZONS))
     for depth in np.unique(depths[some]).tolist():
         alike = policies[some[depths[some] == depth]]
         length, cap = min(max(depth, 256), 2**16), min(16 * depth, max_depth)
-        mean, variance = _noise(draw, alike, channels, length, depth, cap)
+        short, long = (
+            _runs(draw, alike, channels, steps, depth, cap)
+            for steps in (length, 2 * length)
+        )
+        variance = _variances(short, long, length, multichain[alike])
+        mean = channels.low + channels.span * np.ma.filled(long.mean(1), 0.5)
         target = _targets(mean, channels, epsilon, by_episode, length)[..., None]
         # The two terms of a Bernstein bound, without the logarithm that they share.
         copies = (2 * variance / target**2 + 0.6 / target).max(1).sum(0)
         work += (steps_per_sample(depth, particles) + HORIZONS) * copies
-    # A pilot may miss rare rewards, and a horizon this short is nearly free.
-    free = steps_per_sample(float(depths.mean()), particles) / 8
-    work[:-1][HORIZONS[:-1] < free] = np.inf
-    return int(HORIZONS[work.argmin()])
+    # A pilot misses rare excursions and so understates the noise. Err on the long side.
+    return int(HORIZONS[work <= _TOLERATED_WORK * work.min()].max())
 
 
-def _noise(
+def _runs(
     draw: Draw, policies: Indices, channels: Channels, length: int, depth: int, cap: int
-) -> tuple[Floats, Floats]:
-    """The mean `[P, C]`, and a copy's scaled variance at each of the `HORIZONS`.
-
-    That variance is about `between + within / horizon`. The first part is the luck of
-    the closed class that the copy fell in. The second shows in how much the mean of a
-    run changes when the run is made twice as long.
-    """
+) -> Any:
+    """Scaled means `[P, copies, C]` over `length` steps, masked where unfinished."""
     policy = np.repeat(policies, _NOISE_COPIES)
     copy = np.tile(np.arange(_NOISE_COPIES), len(policies))
-    short, long = (
-        np.ma.masked_invalid(
-            channels.scaled(draw(policy, copy, steps, depth, cap).values)
-        ).reshape(len(policies), _NOISE_COPIES, -1)
-        for steps in (length, 2 * length)
-    )
+    values = channels.scaled(draw(policy, copy, length, depth, cap).values)
+    return np.ma.masked_invalid(values).reshape(len(policies), _NOISE_COPIES, -1)
+
+
+def _variances(
+    short: Any, long: Any, length: int, multichain: NDArray[np.bool_]
+) -> Floats:
+    """A copy's variance `[P, C, H]` at each of the `HORIZONS`.
+
+    It is about `between + within / horizon`. The first part is the luck of the closed
+    class that the copy fell in. The second shows in how much the mean of a run
+    changes when the run is made twice as long.
+    """
     change = np.ma.filled(((long - short) ** 2).mean(1), 0.25)
+    spread = np.ma.filled(long.var(1), 0.25)
     # Twice the change, so that noise alone is seldom taken for luck.
-    between = np.maximum(np.ma.filled(long.var(1), 0.25) - 2 * change, 0)
-    mean = channels.low + channels.span * np.ma.filled(long.mean(1), 0.5)
-    return mean, between[..., None] + (2 * length * change)[..., None] / HORIZONS
+    between = np.maximum(spread - 2 * change, 0) * multichain[:, None]
+    within = length * (change + spread - between)
+    return np.asarray(between[..., None] + within[..., None] / HORIZONS)
 
 
 def _targets(

@@ -1,0 +1,113 @@
+import jax
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from jaxmdp import Status
+from jaxmdp.stats import mean_interval
+
+METHODS = ["betting", "hoeffding", "bernstein"]
+TRIALS, COUNT = 2000, 100
+
+
+def too_many(misses, delta):
+    """Whether a method that misses with chance `delta` would hardly miss so often."""
+    return stats.binom.sf(np.sum(misses) - 1, np.size(misses), delta) < 1e-4
+
+
+def missed(interval, truth):
+    return np.asarray(~((interval.lower <= truth) & (truth <= interval.upper)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("chance", [0.01, 0.5, 0.98])
+@pytest.mark.parametrize("delta", [0.05, 0.5])
+def test_coins_are_covered(method, chance, delta):
+    coins = np.random.default_rng(0).random((TRIALS, COUNT)) < chance
+    interval = mean_interval(
+        10.0 * coins - 3, value_range=(-3, 7), delta=delta, method=method
+    )
+    assert not too_many(missed(interval, 10 * chance - 3), delta)
+
+
+def test_the_normal_interval_fails_that_check_on_rare_coins():
+    coins = np.random.default_rng(0).random((TRIALS, COUNT)) < 0.01
+    error = np.abs(coins.mean(1) - 0.01)
+    assert too_many(error > 1.96 * coins.std(1, ddof=1) / COUNT**0.5, 0.05)
+
+
+@pytest.fixture(scope="module")
+def quiet():
+    return np.random.default_rng(1).beta(20, 40, 1000)
+
+
+def half_width(values, method):
+    interval = mean_interval(values, value_range=(0, 1), method=method)
+    return float(interval.upper - interval.lower) / 2
+
+
+def test_hoeffding_and_bernstein_match_their_formulas(quiet):
+    hoeffding = np.sqrt(np.log(2 / 0.05) / 2000)
+    level = np.log(4 / 0.05)
+    bernstein = np.sqrt(2 * quiet.var(ddof=1) * level / 1000) + 7 * level / (3 * 999)
+    assert half_width(quiet, "hoeffding") == pytest.approx(hoeffding, rel=1e-3)
+    assert half_width(quiet, "bernstein") == pytest.approx(bernstein, rel=1e-3)
+
+
+def test_the_betting_bound_is_where_a_gambler_just_reaches_the_threshold(quiet):
+    level = np.log(2 / 0.05)
+
+    def surplus(candidate):
+        total, squares, wealth, best = 0.5, 0.25, 0.0, 0.0
+        for seen, value in enumerate(quiet, 1):
+            bet = np.sqrt(2 * level / (len(quiet) * squares / seen))
+            wealth += np.log1p(min(bet, 0.9 / candidate) * (value - candidate))
+            best, total = max(best, wealth), total + value
+            squares += (value - total / (seen + 1)) ** 2
+        return best - level
+
+    lower = mean_interval(quiet, value_range=(0, 1)).lower
+    assert lower == pytest.approx(optimize.brentq(surplus, 0.1, 0.5), abs=1e-5)
+
+
+def test_betting_is_narrowest_when_the_variance_is_small(quiet):
+    betting, hoeffding, bernstein = (half_width(quiet, m) for m in METHODS)
+    assert 2 * betting < bernstein < hoeffding / 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_value_and_an_empty_range_give_sound_answers(method):
+    alone = mean_interval([0.5], value_range=(0, 1), method=method)
+    assert alone.lower < 0.03
+    assert alone.upper > 0.97
+    # 0.1 is not a float32, so the bounds have to allow for rounding.
+    fixed = mean_interval([0.1], value_range=(0.1, 0.1), method=method)
+    assert 0.0999 < float(fixed.lower) <= 0.1 <= float(fixed.upper) < 0.1001
+
+
+def test_faults_under_jit_give_a_status_and_no_number():
+    @jax.jit
+    @jax.vmap
+    def run(value, low, high, delta):
+        return mean_interval(value[None], value_range=(low, high), delta=delta)
+
+    cases = [
+        (0.5, 0, 1, 0.05),
+        (1.1, 0, 1, 0.05),
+        (-0.1, 0, 1, 0.05),
+        (np.nan, 0, 1, 0.05),
+        (0.5, 1, 0, 0.05),
+        (0.5, 0, np.inf, 0.05),
+        (0.5, 0, 1, 0),
+        (0.5, 0, 1, 1),
+    ]
+    result = run(*np.transpose(cases))
+    assert result.status.tolist() == [Status.OK] + [Status.INVALID_INPUT] * 7
+    assert np.isnan([result.mean[1:], result.lower[1:], result.upper[1:]]).all()
+
+
+def test_misuse_is_named():
+    with pytest.raises(ValueError, match="method must be one of"):
+        mean_interval([0.5], value_range=(0, 1), method="normal")
+    with pytest.raises(ValueError, match="N > 0"):
+        mean_interval([], value_range=(0, 1))
