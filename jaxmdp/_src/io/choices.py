@@ -1,0 +1,135 @@
+"""What the model checkers' formats share: each state lists its own choices."""
+
+import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.io import limits
+from jaxmdp._src.io.labels import Labels, as_integer
+from jaxmdp._src.io.listing import Listing
+from jaxmdp._src.io.reading import listed, note, quoted
+
+
+class Choices:
+    """Collects choices and their transitions as they are read, in packed arrays."""
+
+    def __init__(self) -> None:
+        self.states = array.array("q")
+        self._labels = array.array("q")
+        self._label_codes: dict[str, int] = {}
+        self._owners = array.array("q")
+        self._successors = array.array("q")
+        self._weights = array.array("d")
+        self._lines = array.array("q")
+
+    def add_choice(self, state: int, label: str) -> int:
+        """Starts a choice, whose label may be empty. Returns its number."""
+        codes = self._label_codes
+        self.states.append(state)
+        self._labels.append(codes.setdefault(label, len(codes)))
+        limits.check(len(self.states), limits.MAX_PAIRS, "choices")
+        return len(self.states) - 1
+
+    def add(self, choice: int, successor: int, weight: float, line: int) -> None:
+        """Adds a transition to a choice."""
+        self._owners.append(choice)
+        self._successors.append(successor)
+        self._weights.append(weight)
+        self._lines.append(line)
+        limits.check(len(self._lines), limits.MAX_TRANSITIONS, "transitions")
+
+    def owners(self) -> NDArray[np.int64]:
+        """`[T]`, the choice of each transition."""
+        return np.asarray(self._owners)
+
+    def listing(
+        self, states: Labels, continuous: bool, actions: Labels | None = None
+    ) -> Listing:
+        """The transitions. Choices with one label become one action."""
+        if not self._lines:
+            raise ValueError("it has no transitions")
+        owners = self.owners()
+        for choice in np.flatnonzero(np.bincount(owners, None, len(self.states)) == 0):
+            where = states.describe(self.states[choice])
+            raise ValueError(f"a choice of {where} has no transitions")
+        if actions is None:
+            actions, columns = self._actions(states.count)
+        else:
+            numbered = Labels("action", actions.count)
+            positions = np.array(
+                [
+                    (numbered if label.isdecimal() else actions).index(label)
+                    for label in self._label_codes
+                ]
+            )
+            columns = positions[np.asarray(self._labels)]
+        return Listing(
+            states=states,
+            actions=actions,
+            sources=np.asarray(self.states)[owners],
+            choices=columns[owners],
+            successors=np.asarray(self._successors),
+            weights=np.asarray(self._weights),
+            lines=np.asarray(self._lines),
+            continuous=continuous,
+        )
+
+    def _actions(self, num_states: int) -> tuple[Labels, NDArray[np.int64]]:
+        """The model's actions, and which one each choice is."""
+        states, codes = np.asarray(self.states), np.asarray(self._labels)
+        labels, positions = list(self._label_codes), _earlier_copies(states)
+        by_position = Labels("action", int(positions.max()) + 1), positions
+        if labels == [""]:
+            return by_position
+        repeats = _earlier_copies(states * len(labels) + codes)
+        keys, columns = np.unique(repeats * len(labels) + codes, return_inverse=True)
+        if num_states * len(keys) > limits.MAX_PAIRS:
+            note(f"there are {len(keys):,} action names, so actions go by position")
+            return by_position
+        names = [_name(labels, *divmod(int(key), len(labels))) for key in keys]
+        if None in map(as_integer, names):
+            return Labels("action", len(names), tuple(names)), columns
+        numbered = Labels.collect("action", names)
+        return numbered, np.array(list(map(numbered.index, names)))[columns]
+
+
+def _name(labels: list[str], repeat: int, code: int) -> str:
+    label = labels[code] or "unnamed"
+    return f"{label}#{repeat + 1}" if repeat else label
+
+
+def _earlier_copies(keys: NDArray[Any]) -> NDArray[np.int64]:
+    """How often each key has occurred before."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
+
+
+def choose_reward(names: Sequence[str], reward: str | None) -> int | None:
+    """The position of the wanted reward model. The default is the first."""
+    if reward is None:
+        if len(names) > 1:
+            note(
+                f"of the reward models {listed(names)}, the first is used; "
+                "choose another with reward=NAME"
+            )
+        return 0 if names else None
+    if reward not in names:
+        raise ValueError(
+            f"there is no reward model {quoted(reward)}; it has {listed(names)}"
+        )
+    return names.index(reward)
+
+
+def uniform_start(initial: Sequence[int], num_states: int) -> Any:
+    """The law that is uniform over the states labelled init."""
+    if not initial:
+        note("no state is labelled init, so runs start in state 0")
+        return 0
+    law = np.zeros(num_states)
+    law[list(initial)] = 1
+    return law / law.sum()

@@ -1,0 +1,39 @@
+"""What the columns of a CSV file are usually called."""
+
+import re
+
+_SYNONYMS = {
+    "state": "state s from fromstate statefrom idstatefrom source src sourcestate "
+    "currentstate current origin idstate stateid stateindex obs observation",
+    "action": "action a idaction actionid actionindex act choice decision",
+    "next_state": "nextstate next to tostate stateto idstateto target targetstate "
+    "destination dest dst successor statenext newstate snext nexts sprime sp s2",
+    "probability": "probability probabilities prob p pr proba transitionprobability "
+    "transitionprob chance",
+    "rate": "rate rates transitionrate intensity",
+    "reward": "reward rewards r rew payoff immediatereward expectedreward cost costs",
+    "outcome": "outcome idoutcome",
+    "episode_ends": "episodeends done terminated terminal",
+    "start": "start startprobability initial",
+    "state_name": "statename",
+    "action_name": "actionname",
+    "steps_per_unit_time": "stepsperunittime",
+    "policy": "policy policyname",
+    "episode": "episode episodeid run trajectory demonstration demo",
+    "step": "step t time timestep",
+}
+_ROLES = {word: role for role, words in _SYNONYMS.items() for word in words.split()}
+
+
+def role_of(heading: str) -> str | None:
+    """What a column with this heading holds, whatever its case, spacing and unit."""
+    text = re.sub(r"\s[(\[].*[)\]]$", "", heading.casefold())
+    if text in ("s'", "s\N{PRIME}", "s\N{RIGHT SINGLE QUOTATION MARK}", "state'"):
+        return "next_state"
+    return _ROLES.get(re.sub(r"[\W_]", "", text))
+
+
+def is_header(cells: list[str]) -> bool:
+    """Whether a row names a column of states, and another that is known."""
+    roles = set(map(role_of, cells)) - {None}
+    return "state" in roles and len(roles) > 1

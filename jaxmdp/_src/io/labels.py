@@ -1,0 +1,111 @@
+"""States and actions as files call them: by name or by number."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.io.cells import as_cell, from_cell
+from jaxmdp._src.io.reading import listed, quoted
+from jaxmdp._src.io.sheets import Sheet
+from jaxmdp._src.models.mdp import MDP
+
+# 007 and 1,000 are left as names.
+_INTEGER = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?)?")
+
+
+def as_integer(text: str) -> int | None:
+    """The whole number that a label is, if it is one."""
+    match = _INTEGER.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """The states or the actions of a model."""
+
+    kind: str
+    count: int
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def collect(cls, kind: str, cells: Iterable[str]) -> "Labels":
+        """Whole numbers in rising order, or names in order of appearance."""
+        names = tuple(dict.fromkeys(map(from_cell, dict.fromkeys(cells))))
+        numbers = set(map(as_integer, names))
+        if numbers == set(range(len(numbers))):
+            return cls(kind, len(numbers))
+        if None not in numbers:
+            names = tuple(map(str, sorted(n for n in numbers if n is not None)))
+        return cls(kind, len(names), names)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, int]:
+        names = list(enumerate(self.names or ()))
+        return {n.strip(): i for i, n in names} | {n: i for i, n in names}
+
+    @functools.cached_property
+    def _by_position(self) -> bool:
+        """False if some name is a number, which must not be taken for a position."""
+        return all(as_integer(n) in (None, i) for n, i in self._by_name.items())
+
+    def find(self, label: Any) -> int | None:
+        """The position that a name or a number stands for, if any."""
+        text = str(label)
+        if text in self._by_name:
+            return self._by_name[text]
+        if (number := as_integer(text)) is None:
+            return None
+        if not self._by_position:
+            return self._by_name.get(str(number))
+        return number if 0 <= number < self.count else None
+
+    def index(self, label: Any) -> int:
+        """The position that a name or a number stands for."""
+        if (found := self.find(label)) is None:
+            known = listed(self.names) if self.names else f"0 to {self.count - 1}"
+            raise ValueError(f"there is no {self.kind} {quoted(label)}, only {known}")
+        return found
+
+    def column(self, sheet: Sheet, column: int) -> NDArray[np.int64]:
+        """The position of each cell of a column."""
+        known: dict[str, int] = {}
+        positions = np.empty(len(sheet), np.int64)
+        for row, cell in enumerate(sheet.texts(column)):
+            if cell not in known:
+                try:
+                    known[cell] = self.index(from_cell(cell))
+                except ValueError as error:
+                    raise sheet.fault(row, column, error) from None
+            positions[row] = known[cell]
+        return positions
+
+    def name(self, index: Any) -> str:
+        """As a file calls it."""
+        return str(index) if self.names is None else self.names[index]
+
+    def describe(self, index: Any) -> str:
+        """As a message calls it."""
+        return f"{self.kind} {quoted(self.names[index]) if self.names else index}"
+
+    def cells(self) -> list[Any]:
+        """Each one as a CSV cell."""
+        for name in self.names or ():
+            if not name or name != name.strip():
+                raise ValueError(
+                    f"the {self.kind} name {quoted(name)} is empty or has outer "
+                    "spaces, which a CSV file would lose"
+                )
+        return list(map(as_cell, self.names) if self.names else range(self.count))
+
+
+def labels_of(mdp: MDP) -> tuple[Labels, Labels]:
+    """The states and the actions of a table or a simulator."""
+    return (
+        Labels("state", mdp.num_states, getattr(mdp, "state_names", None)),
+        Labels("action", mdp.num_actions, getattr(mdp, "action_names", None)),
+    )

@@ -1,0 +1,23 @@
+"""How large a file may be. Readers check before they allocate."""
+
+MAX_BYTES = 2**31
+"""Of one file, once it is uncompressed."""
+MAX_JSON_BYTES = 2**28
+MAX_LINE = 2**24
+MAX_CELLS = 200_000_000
+MAX_PAIRS = 20_000_000
+MAX_TRANSITIONS = 20_000_000
+MAX_OUTCOMES = 10**9
+"""States times actions times random events, of an mdpax problem."""
+
+
+def check(count: int, limit: int, what: str) -> None:
+    """Raises a ValueError if `count` is past `limit`."""
+    if count > limit:
+        raise ValueError(f"{count:,} {what} are more than the limit of {limit:,}")
+
+
+def check_model(states: int, actions: int, transitions: int) -> None:
+    """Raises a ValueError if a model of these sizes is too large."""
+    check(states * actions, MAX_PAIRS, "state-action pairs")
+    check(transitions, MAX_TRANSITIONS, "transitions")

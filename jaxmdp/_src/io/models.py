@@ -1,0 +1,146 @@
+"""Loading and saving models, in the format that the extension names."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxmdp._src.files import PathLike
+from jaxmdp._src.io import limits
+from jaxmdp._src.io.arrays import arguments_of, read_npz, write_npz
+from jaxmdp._src.io.csv_read import read_csv
+from jaxmdp._src.io.csv_write import write_csv
+from jaxmdp._src.io.drn_read import read_drn
+from jaxmdp._src.io.drn_write import write_drn
+from jaxmdp._src.io.explicit import read_explicit
+from jaxmdp._src.io.labels import Labels, labels_of
+from jaxmdp._src.io.listing import Arguments
+from jaxmdp._src.io.reading import SHEETS, naming, note, suffix_of
+from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.models.tabular import tabular
+
+_OPTIONS = {
+    ".npz": (),
+    **dict.fromkeys(SHEETS, ("reward", "rewards_file", "outcome", "rates")),
+    **dict.fromkeys((".drn", ".drn.gz"), ("reward",)),
+    ".tra": ("reward", "rewards_file", "rates"),
+}
+_WRITERS = {".npz": write_npz, ".csv": write_csv, ".drn": write_drn}
+
+
+def load(
+    path: PathLike,
+    *,
+    reward: str | int | None = None,
+    rewards_file: PathLike | None = None,
+    outcome: str | int | None = None,
+    start: str | int | None = None,
+    restart: bool = False,
+    rates: bool = False,
+) -> TabularMDP:
+    """Reads a model from `.npz`, CSV, Storm's DRN, or PRISM's or Storm's `.tra`. Eager.
+
+    A model in continuous time is uniformised, so its gain is per unit time. Repairs,
+    and choices that were made for you, are reported as `UserWarning`s.
+
+    Args:
+        path: The file. Those beside a `.tra` with the same name are read too.
+        reward: The name of a reward model, or of a CSV column. The default is the
+            first reward model.
+        rewards_file: The rewards of a CSV or `.tra` model that holds none.
+        outcome: Which model to take from a CSV file with an `outcome` column.
+        start: The name or number of the first state, in place of the file's own.
+        restart: End an episode on entering an absorbing state, and start again.
+        rates: The numbers of a CSV or `.tra` file are rates in continuous time.
+
+    Raises:
+        ValueError: Naming the file, the line and the cause.
+        OSError: If the file cannot be opened.
+
+    Example:
+        >>> import jaxmdp, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "machine.csv")
+        ...     _ = path.write_text("from;to;p;reward\\nup;down;1;2,5\\ndown;up;1;0")
+        ...     jaxmdp.io.load(path).state_names
+        ('up', 'down')
+    """
+    with naming(path):
+        if rates not in (True, False):
+            raise ValueError(f"rates must be True or False, not {rates!r}")
+        options: dict[str, Any] = {
+            "reward": None if reward is None else str(reward),
+            "rewards_file": None if rewards_file is None else str(rewards_file),
+            "outcome": outcome,
+            "rates": rates or None,
+        }
+        arguments = _read(path, options, restart)
+        if start is not None:
+            arguments["start"] = _states_of(arguments).index(start)
+        mdp = tabular(**arguments)
+        if mdp.rate is not None and (restart or mdp.episodic):
+            raise ValueError("a model in continuous time cannot have episodes")
+        return _restarted(mdp) if restart else mdp
+
+
+def _read(path: PathLike, options: dict[str, Any], restart: bool) -> Arguments:
+    suffix = suffix_of(path, _OPTIONS)
+    for name, value in options.items():
+        if value is not None and name not in _OPTIONS[suffix]:
+            raise ValueError(f"the option {name} does not apply to {suffix} files")
+    options = {name: options[name] for name in _OPTIONS[suffix]}
+    if suffix == ".npz":
+        return read_npz(path)
+    if suffix in SHEETS:
+        return read_csv(path, restart=restart, **options)
+    return (read_explicit if suffix == ".tra" else read_drn)(path, **options)
+
+
+def _states_of(arguments: Arguments) -> Labels:
+    by_state = np.atleast_1d(arguments.get("counts", arguments["probabilities"]))
+    return Labels("state", len(by_state), arguments.get("state_names"))
+
+
+def _restarted(mdp: TabularMDP) -> TabularMDP:
+    """The model in which absorbing states are terminal."""
+    table, (states, _) = mdp.transitions, labels_of(mdp)
+    sources = table.rows() // mdp.num_actions
+    leaves = table.successors != sources
+    if table.episode_ends is not None:
+        leaves |= table.episode_ends
+    absorbing = np.bincount(sources[leaves], minlength=mdp.num_states) == 0
+    if not (absorbing & mdp.state_mask).any():
+        if not mdp.episodic:
+            note("no absorbing state can be reached, so restart changes nothing")
+        return mdp
+    for state in np.flatnonzero(absorbing & (mdp.start > 0))[:1]:
+        raise ValueError(
+            f"runs start in {states.describe(state)}, which absorbs, so an episode "
+            "would have no steps; choose another with start=STATE"
+        )
+    for state in sources[absorbing[sources] & (table.rewards != 0)][:1]:
+        note(
+            "episodes end on entering an absorbing state, so the rewards for staying "
+            f"in one, such as {states.describe(state)}, are never paid"
+        )
+    return tabular(**arguments_of(mdp) | {"terminal": absorbing})
+
+
+def save(path: PathLike, mdp: TabularMDP) -> None:
+    """Writes a table as `.npz`, `.csv` or `.drn`, which `load` reads back. Eager.
+
+    The file is replaced atomically. Every format keeps the names, the start, the
+    episodes and the rate. DRN holds one reward for each state and action, so it gets
+    their expectation, which changes no gain or return.
+
+    Raises:
+        ValueError: If the extension is unknown, or the model has no table.
+    """
+    with naming(path):
+        write = _WRITERS[suffix_of(path, _WRITERS)]
+        if not isinstance(mdp, TabularMDP):
+            raise ValueError(f"only a table can be saved, not {type(mdp).__name__}")
+        limits.check_model(*mdp.action_mask.shape, len(mdp.transitions.successors))
+        if not isinstance(mdp.transitions.probabilities, np.ndarray):
+            # A table that came out of jit has padded rows, in float32.
+            mdp = tabular(**arguments_of(mdp))
+        write(path, mdp)

@@ -1,0 +1,80 @@
+"""Numbers as programs and as people write them."""
+
+import math
+import re
+
+from jaxmdp._src.io.reading import quoted
+
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+_WITH_MARK = {
+    ".": re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?{_EXPONENT}"),
+    ",": re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?{_EXPONENT}"),
+}
+_DECORATION = re.compile(r"^'|[$€£¥]|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_INTERVAL = re.compile(r"\[.*[,;].*\]")
+
+
+def number(text: str) -> float:
+    """A finite decimal or fraction, as model checkers write them."""
+    try:
+        value = float(text)
+    except ValueError:
+        above, _, below = text.partition("/")
+        try:
+            value = int(above) / int(below)
+        except (ValueError, ArithmeticError):
+            raise ValueError(_not_a_number(text.strip())) from None
+    if not math.isfinite(value):
+        raise ValueError(f"{quoted(text.strip())} is not a finite number")
+    return value
+
+
+def whole(text: str, kind: str, count: int) -> int:
+    """The number of one of `count` states or choices."""
+    text = text.strip()
+    if not (text.isdecimal() and int(text) < count):
+        raise ValueError(f"{quoted(text)} is not a {kind} from 0 to {count - 1:,}")
+    return int(text)
+
+
+def _not_a_number(text: str) -> str:
+    message = f"{quoted(text)} is not a number"
+    if text.startswith("[") and (_INTERVAL.fullmatch(text) or "]" not in text):
+        return f"{message}; an interval model has no single value, and is not read"
+    if re.search(r"[A-Za-z]", text) and re.search(r"[-+*/()]", text):
+        return f"{message}; if the model is parametric, give its parameters values"
+    return message
+
+
+def _bare(cell: str) -> tuple[str, float]:
+    """A cell without what a spreadsheet adds, and what to divide its number by."""
+    text = _DECORATION.sub("", cell).replace("\N{MINUS SIGN}", "-").strip()
+    divisor = 1.0
+    if text.startswith("(") and text.endswith(")"):  # An accountant's negative.
+        text = "-" + text[1:-1].strip()
+    if text.endswith("%"):
+        text, divisor = text[:-1].strip(), 100.0
+    return text, divisor
+
+
+def marks_of(cell: str) -> str:
+    """The decimal marks with which a cell is a number: none, one or both."""
+    text, _ = _bare(cell)
+    if not any(map(str.isdecimal, text)):
+        return ""
+    if re.fullmatch(r"[+-]?\d+ ?/ ?\d+", text):
+        return ".,"
+    return "".join(mark for mark, form in _WITH_MARK.items() if form.fullmatch(text))
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether a cell, such as 1,234, is another number with the other mark."""
+    return _AMBIGUOUS.fullmatch(_bare(cell)[0]) is not None
+
+
+def cell_number(cell: str, mark: str) -> float:
+    """The number in a cell whose decimal mark is `mark`."""
+    text, divisor = _bare(cell)
+    grouping = "," if mark == "." else "."
+    return number(text.replace(grouping, "").replace(mark, ".")) / divisor

@@ -1,0 +1,236 @@
+"""The forms in which files hold policies.
+
+Each reader gives a list of policies, integer `[S]` or float `[S, A]`, and their names
+if the file has any. A state that is left out has the action -1, or a row of NaN.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.io import limits
+from jaxmdp._src.io.arrays import check_version
+from jaxmdp._src.io.headers import role_of
+from jaxmdp._src.io.labels import Labels, labels_of
+from jaxmdp._src.io.reading import naming, note, quoted
+from jaxmdp._src.io.sheets import Sheet, is_number
+from jaxmdp._src.io.state_tables import StateTable, check_once, state_table
+from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.policies import acting_states, check_policies, uniform_policy
+from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
+
+Policies = list[NDArray[Any]]
+Named = tuple[Policies, list[str] | None]
+_LEFT_OUT = -1
+
+
+def joined(policies: Policies, mdp: MDP) -> NDArray[Any]:
+    """One checked batch."""
+    if not policies:
+        raise ValueError("it holds no policy")
+    uniform = uniform_policy(mdp)
+    matters = np.asarray(acting_states(mdp), bool) & (uniform.max(1) < 1)
+    if mdp.state_mask is not None:
+        matters &= np.asarray(mdp.state_mask, bool)
+    stochastic = any(policy.ndim == 2 for policy in policies)
+    _check_size(len(policies), mdp, stochastic)
+    complete = []
+    for policy in policies:
+        missing = policy == _LEFT_OUT if policy.ndim == 1 else np.isnan(policy).all(1)
+        for state in np.flatnonzero(missing & matters)[:1]:
+            raise ValueError(
+                f"it has no action for {labels_of(mdp)[0].describe(state)}"
+            )
+        if policy.ndim == 2:
+            complete.append(_rescaled(np.where(missing[:, None], uniform, policy)))
+        else:
+            chosen = np.where(missing, uniform.argmax(1), policy)
+            certain = chosen[:, None] == np.arange(mdp.num_actions if stochastic else 0)
+            complete.append(certain.astype(np.float64) if stochastic else chosen)
+    return check_policies(mdp, complete[0] if len(complete) == 1 else complete)[0]
+
+
+def _check_size(count: int, mdp: MDP, stochastic: bool) -> None:
+    size = count * mdp.num_states * (mdp.num_actions if stochastic else 1)
+    limits.check(size, limits.MAX_CELLS, "numbers in a batch of policies")
+
+
+def _rescaled(policy: NDArray[np.float64]) -> NDArray[np.float64]:
+    sums = policy.sum(1, keepdims=True)
+    rounded = np.abs(sums - 1) <= ROUNDING_TOLERANCE
+    if count := np.count_nonzero(rounded & (np.abs(sums - 1) > 1e-6)):
+        note(f"rescaled {count} rounded row(s) of a policy to sum to 1")
+    return np.asarray(policy / np.where(rounded, sums, 1))
+
+
+def from_array(array: NDArray[Any], mdp: MDP) -> Policies:
+    """Integers are actions and floats are probabilities, unless only the other fits."""
+    pair = (mdp.num_states, mdp.num_actions)
+    as_laws = array.ndim in (2, 3) and array.shape[-2:] == pair
+    as_actions = array.ndim in (1, 2) and array.shape[-1] == mdp.num_states
+    if as_laws and (array.dtype.kind == "f" or not as_actions):
+        return list(array.astype(np.float64).reshape(-1, *pair))
+    if not as_actions or not ((np.abs(array) < 2**31) & (array == array.round())).all():
+        raise ValueError(
+            f"it has shape {array.shape} and type {array.dtype}, but a policy is "
+            f"{pair[0]} whole numbers, or probabilities of shape {pair}"
+        )
+    return list(array.astype(np.int64).reshape(-1, mdp.num_states))
+
+
+def _holds_probabilities(rows: int, values: Any, mdp: MDP) -> bool:
+    """Whether a bare grid is one policy's probabilities, or a policy in each row."""
+    if (rows, values.shape[1]) != (mdp.num_states, mdp.num_actions):
+        return False
+    if mdp.num_states != mdp.num_actions or (values != values.round()).any():
+        return True
+    if mdp.num_states > 1 and (values.sum(1) == 1).all():
+        raise ValueError(
+            "this may be one policy's probabilities, or a policy in each row; "
+            "name the states"
+        )
+    return False
+
+
+def from_sheet(sheet: Sheet, mdp: MDP) -> Named:
+    """A row for each state, each state and action, or each policy."""
+    states, actions = labels_of(mdp)
+    first = sheet.cells[0].tolist()
+    if sheet.width == states.count and all(actions.find(c) is not None for c in first):
+        if sheet.width == actions.count and all(map(is_number, sheet.cells.flat)):
+            values = sheet.block(range(sheet.width))
+            by_row = not _holds_probabilities(len(sheet), values, mdp)
+            by_row &= len(sheet) != states.count + 1  # The first row is a header.
+        else:
+            by_row = sheet.width != actions.count or not is_number(sheet.cells[-1, -1])
+        if by_row and "state" not in map(role_of, first):
+            columns = [actions.column(sheet, i) for i in range(sheet.width)]
+            return list(np.stack(columns, 1)), None
+    table = state_table(sheet, states)
+    order = table.columns_as(actions)
+    if order is not None and (len(order) > 1 or actions.names is not None):
+        return [_from_grid(table, order, mdp)], None
+    if table.sheet.find("action") is not None:
+        return _from_list(table, mdp)
+    if not table.sheet.header and len(table.columns) > 1:
+        if len(table.columns) != actions.count:
+            raise ValueError(
+                f"it has {len(table.columns)} columns of numbers, but the model has "
+                f"{actions.count} actions; a header such as state,action would explain"
+            )
+        return [_from_grid(table, list(range(actions.count)), mdp)], None
+    check_once(table.sheet, table.states)
+    _check_size(len(table.columns), mdp, False)
+    batch = np.full((len(table.columns), states.count), _LEFT_OUT)
+    for policy, column in zip(batch, table.columns, strict=True):
+        policy[table.states] = actions.column(table.sheet, column)
+    return list(batch), table.headings() if len(batch) > 1 else None
+
+
+def _from_grid(table: StateTable, order: list[int], mdp: MDP) -> NDArray[np.float64]:
+    check_once(table.sheet, table.states)
+    policy = np.full((mdp.num_states, mdp.num_actions), np.nan)
+    policy[table.states] = 0
+    policy[np.ix_(table.states, order)] = table.sheet.block(table.columns, blank=0.0)
+    return policy
+
+
+def _from_list(table: StateTable, mdp: MDP) -> Named:
+    sheet, names = table.sheet, None
+    chosen = labels_of(mdp)[1].column(sheet, sheet.require("action"))
+    owners = np.zeros(len(sheet), np.int64)
+    if (column := sheet.find("policy")) is not None:
+        labels = Labels.collect("policy", sheet.texts(column))
+        owners = labels.column(sheet, column)
+        names = [labels.name(index) for index in range(labels.count)]
+    shape = (int(owners.max()) + 1, mdp.num_states)
+    column = sheet.find("probability")
+    _check_size(shape[0], mdp, column is not None)
+    if column is None:
+        check_once(sheet, owners, table.states)
+        batch = np.full(shape, _LEFT_OUT)
+        batch[owners, table.states] = chosen
+        return list(batch), names
+    check_once(sheet, owners, table.states, chosen)
+    laws = np.full((*shape, mdp.num_actions), np.nan)
+    laws[owners, table.states] = 0
+    laws[owners, table.states, chosen] = sheet.numbers(column)
+    return list(laws), names
+
+
+def from_document(document: Any, mdp: MDP) -> Named:
+    """One policy, a list of them, or `{"policies": {name: policy}}`."""
+    states, _ = labels_of(mdp)
+    if isinstance(document, dict):
+        if all(states.find(key) is not None for key in document):
+            return [_from_choices(document, mdp)], None
+        check_version(document.get("format_version", 1))
+        if "policy" in document or "policies" not in document:
+            return [_from_choices(document.get("policy", document), mdp)], None
+        document = document["policies"]
+        if not isinstance(document, dict):
+            return [_from_choices(item, mdp) for item in _as_list(document)], None
+        _check_size(len(document), mdp, True)
+        policies = []
+        for name, choices in document.items():
+            with naming(f"policy {quoted(name)}"):
+                policies.append(_from_choices(choices, mdp))
+        return policies, list(document)
+    rows = _as_list(document)
+    several = bool(rows) and all(isinstance(row, list) for row in rows)
+    if several and all(_is_law(row, mdp) for row in rows):
+        values = np.array(rows, np.float64)
+        decimals = any(isinstance(value, float) for row in rows for value in row)
+        several = not (decimals or _holds_probabilities(len(rows), values, mdp))
+    return [_from_choices(row, mdp) for row in (rows if several else [rows])], None
+
+
+def _as_list(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError(f"a policy is a list or an object, not {quoted(value)}")
+    return value
+
+
+def _is_law(row: Any, mdp: MDP) -> bool:
+    return len(row) == mdp.num_actions and all(map(_is_probability, row))
+
+
+def _is_probability(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= 1
+
+
+def _from_choices(choices: Any, mdp: MDP) -> NDArray[Any]:
+    """A choice for each state: an action, or its probabilities by name or in order."""
+    states, actions = labels_of(mdp)
+    if isinstance(choices, dict):
+        by_state = {states.index(key): choice for key, choice in choices.items()}
+        if len(by_state) != len(choices):
+            raise ValueError("a state occurs twice, by name and by number")
+    elif len(by_state := dict(enumerate(_as_list(choices)))) != states.count:
+        raise ValueError(
+            f"it has {len(by_state):,} choices for {states.count:,} states"
+        )
+    by_state = {state: value for state, value in by_state.items() if value is not None}
+    if not any(isinstance(choice, list | dict) for choice in by_state.values()):
+        policy = np.full(states.count, _LEFT_OUT)
+        policy[list(by_state)] = list(map(actions.index, by_state.values()))
+        return policy
+    laws = np.full((states.count, actions.count), np.nan)
+    for state, choice in by_state.items():
+        with naming(states.describe(state)):
+            laws[state] = _law(choice, actions)
+    return laws
+
+
+def _law(choice: Any, actions: Labels) -> NDArray[np.float64]:
+    if isinstance(choice, list):
+        if len(choice) != actions.count:
+            raise ValueError(f"{len(choice)} probabilities for {actions.count} actions")
+        choice = {actions.name(index): value for index, value in enumerate(choice)}
+    law = np.zeros(actions.count)
+    for action, value in (choice if isinstance(choice, dict) else {choice: 1}).items():
+        if not _is_probability(value):
+            raise ValueError(f"{quoted(value)} is not a probability")
+        law[actions.index(action)] += value
+    return law
