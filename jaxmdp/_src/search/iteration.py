@@ -1,0 +1,208 @@
+"""The search's start, one iteration, and end, for a scan or a host loop to drive."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from jaxmdp._src.pytrees import STATIC, is_traced, record
+from jaxmdp._src.sampling.checks import check_count
+from jaxmdp._src.search import descent, gaussians, outcomes
+from jaxmdp._src.search.batches import Batches
+from jaxmdp._src.search.bound import catoni_bounds
+from jaxmdp._src.search.certify import MAX_SAMPLES, certify
+from jaxmdp._src.search.gaussians import Distribution
+from jaxmdp._src.search.outcomes import CostFn, Outcomes, split_figures
+from jaxmdp._src.search.results import History, SearchResult
+from jaxmdp._src.status import Status, flag
+
+DEFAULT_WINDOW = 5
+DEFAULT_STEPS = 10
+DEFAULT_FRESH_SAMPLES = 10_000
+_DEFAULT_OPTIMIZER = optax.adam(0.1)
+_TRAINING_TAG = 0x74726169
+
+
+@record
+class Search:
+    """The arguments of `minimize`, checked."""
+
+    key: Array
+    cost_fn: CostFn
+    initial: Distribution
+    params: Any
+    cost_bound: Array
+    delta: Array
+    penalty: Array
+    normalize: Array
+    optimizer: optax.GradientTransformation = dataclasses.field(metadata=STATIC)
+    num_iterations: int = dataclasses.field(metadata=STATIC)
+    num_samples: int = dataclasses.field(metadata=STATIC)
+    window: int = dataclasses.field(metadata=STATIC)
+    num_steps: int = dataclasses.field(metadata=STATIC)
+    num_fresh_samples: int = dataclasses.field(metadata=STATIC)
+
+
+@record
+class State:
+    """What one iteration hands to the next. The distribution is flat."""
+
+    distribution: Distribution
+    batches: Batches
+    pace: descent.Pace
+    status: Array
+
+
+def make_search(
+    key: Array,
+    cost_fn: CostFn,
+    initial: Distribution,
+    params: Any,
+    *,
+    cost_bound: Any,
+    delta: Any,
+    penalty: Any,
+    normalize: Any = True,
+    optimizer: optax.GradientTransformation | None = None,
+    **counts: int,
+) -> Search:
+    """Checks whatever is known while tracing. `counts` are the static integers."""
+    cost_bound = outcomes.check_positive("cost_bound", cost_bound)
+    if not (penalty is None or is_traced(penalty)):
+        known = np.asarray(penalty, np.float64)
+        if not ((known >= 0) & (known < np.inf)).all():
+            raise ValueError(f"penalty must be finite and not negative, not {penalty}")
+    return Search(
+        key=key,
+        cost_fn=outcomes.as_pytree(cost_fn, "cost_fn"),
+        initial=gaussians.with_full_shapes(initial),
+        params=params,
+        cost_bound=cost_bound,
+        delta=outcomes.check_positive("delta", delta, below=1),
+        penalty=cost_bound if penalty is None else jnp.asarray(penalty, float),
+        normalize=jnp.asarray(normalize, bool).reshape(()),
+        optimizer=optimizer or _DEFAULT_OPTIMIZER,
+        **{name: check_count(name, n, most=MAX_SAMPLES) for name, n in counts.items()},
+    )
+
+
+def _run_batch(
+    search: Search, flat: Distribution, index: Array
+) -> tuple[Batches, Outcomes]:
+    """One batch, without the L axis."""
+    key = jax.random.fold_in(jax.random.fold_in(search.key, _TRAINING_TAG), index)
+    draw_key, run_key = jax.random.split(key)
+    points = gaussians.draw(draw_key, flat, search.num_samples)
+    _, unravel = gaussians.flatten(search.initial)
+
+    def run(key: Array, point: Array) -> Any:
+        return outcomes.run_once(search.cost_fn, key, unravel(point), search.params)
+
+    runs = jax.vmap(run)(jax.random.split(run_key, search.num_samples), points)
+    results = outcomes.read_runs(runs, search.cost_bound)
+    batch = Batches(
+        behaviours=flat,
+        points=points,
+        log_kernels=gaussians.log_kernel(flat, points),
+        outcomes=results.values,
+        ranges=results.ranges,
+        filled=jnp.bool_(True),
+    )
+    return batch, results
+
+
+def start(search: Search) -> State:
+    """The state before the first iteration, with an empty window."""
+    flat, _ = gaussians.flatten(search.initial)
+    shapes, _ = jax.eval_shape(_run_batch, search, flat, 0)
+    empty = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+    empty = dataclasses.replace(empty, behaviours=flat, ranges=empty.ranges + 1)
+    slots = min(search.window, search.num_iterations)
+    valid = (
+        gaussians.is_proper(flat)
+        & outcomes.is_positive(search.delta, below=1)
+        & ((search.penalty >= 0) & (search.penalty < jnp.inf)).all()
+    )
+    return State(
+        distribution=flat,
+        batches=jax.tree.map(lambda x: jnp.repeat(x[None], slots, 0), empty),
+        pace=descent.first_pace(flat, search.optimizer),
+        status=flag(~valid, Status.INVALID_INPUT),
+    )
+
+
+def _weights(search: Search, constraints: tuple[int, ...] | None) -> Array:
+    """`[K]`, in units of `cost_bound` so that the optimizer sees one scale."""
+    if search.penalty.shape not in ((), constraints):
+        raise ValueError(
+            f"penalty has shape {search.penalty.shape}, but must be a scalar or have "
+            f"the shape of the violations, {constraints}"
+        )
+    shape = (0,) if constraints is None else constraints
+    penalties = jnp.broadcast_to(search.penalty, shape).ravel()
+    return jnp.append(1.0, penalties) / search.cost_bound
+
+
+def advance(search: Search, state: State, index: Array) -> tuple[State, History]:
+    """Draws batch `index` into the window, and moves the distribution."""
+    flat = state.distribution
+    batch, results = _run_batch(search, flat, index)
+    slot = index % len(state.batches.filled)
+    batches = jax.tree.map(lambda old, new: old.at[slot].set(new), state.batches, batch)
+    weights = _weights(search, results.constraints)
+    confidence = math.log(weights.size) - jnp.log(search.delta)
+    moved, bounds, pace = descent.descend(
+        lambda to: catoni_bounds(to, batches, confidence, normalize=search.normalize),
+        weights,
+        flat,
+        state.pace,
+        search.optimizer,
+        search.num_steps,
+    )
+    # The first fault stands, and stops the search where it happened.
+    stopped = state.status >= Status.INVALID_INPUT
+    status = jnp.where(stopped, state.status, jnp.maximum(state.status, results.status))
+    sound = status < Status.INVALID_INPUT
+    flat = descent.select(sound, moved, flat)
+    bounds, means = descent.select(
+        sound, (bounds, results.values.mean(1)), (jnp.nan,) * 2
+    )
+    cost_objective, violation_objective = split_figures(bounds, results.constraints)
+    mean_cost, violation_rate = split_figures(means, results.constraints)
+    entry = History(
+        distribution=gaussians.unflatten(flat, gaussians.flatten(search.initial)[1]),
+        objective=cost_objective,
+        violation_objective=violation_objective,
+        mean_cost=mean_cost,
+        violation_rate=violation_rate,
+    )
+    return State(distribution=flat, batches=batches, pace=pace, status=status), entry
+
+
+def finish(search: Search, state: State, history: History) -> SearchResult:
+    """Certifies the distribution reached, on samples that the search never saw."""
+    _, unravel = gaussians.flatten(search.initial)
+    distribution = gaussians.unflatten(state.distribution, unravel)
+    certificate = certify(
+        search.key,
+        search.cost_fn,
+        distribution,
+        search.params,
+        cost_bound=search.cost_bound,
+        num_samples=search.num_fresh_samples,
+        delta=search.delta,
+    )
+    # One bad cost in training refutes cost_bound, however clean the fresh ones are.
+    withheld = dataclasses.replace(
+        jax.tree.map(lambda x: jnp.full(x.shape, jnp.nan), certificate),
+        delta=certificate.delta,
+        status=state.status,
+    )
+    sound = state.status < Status.INVALID_INPUT
+    certificate = descent.select(sound, certificate, withheld)
+    return SearchResult(distribution=distribution, history=history, **vars(certificate))

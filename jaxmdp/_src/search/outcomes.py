@@ -1,0 +1,142 @@
+"""What a cost function returns, and the checks that a certificate rests on."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.pytrees import STATIC, is_traced, record
+from jaxmdp._src.search.stationary import StationaryCost
+from jaxmdp._src.status import Status, flag
+
+CostFn = Callable[[Array, Any, Any], Any]
+
+
+@record
+class Outcomes:
+    """The results of some runs.
+
+    Attributes:
+        values: `[K, ...]`: the costs, then an indicator for each constraint.
+        ranges: `[K]`, the greatest value of each, or `[K, L]` by batch.
+        status: The worst of all the runs.
+        constraints: The shape of one run's violations, or None if it has none.
+        binary: Whether the costs' type makes them indicators too.
+    """
+
+    values: Array
+    ranges: Array
+    status: Array
+    constraints: tuple[int, ...] | None = dataclasses.field(metadata=STATIC)
+    binary: bool = dataclasses.field(metadata=STATIC)
+
+
+def split_figures(
+    figures: Array, constraints: tuple[int, ...] | None
+) -> tuple[Array, Array | None]:
+    """Figures `[K]`, as the cost's and those of the constraints."""
+    return figures[0], None if constraints is None else figures[1:].reshape(constraints)
+
+
+def check_positive(
+    name: str, value: Any, *, below: float = np.inf, max_ndim: int = 0
+) -> Array:
+    """Raises for a known bad value. A traced one is left to `is_positive`."""
+    array = jnp.asarray(value, float)
+    if array.ndim > max_ndim or array.size == 0:
+        kind = "a scalar or a vector" if max_ndim else "a scalar"
+        raise ValueError(f"{name} must be {kind}, but has shape {array.shape}")
+    if not is_traced(value):
+        known = np.asarray(value, np.float64)
+        if not ((known > 0) & (known < below)).all():
+            limit = "finite" if below == np.inf else f"below {below:g}"
+            raise ValueError(f"{name} must be positive and {limit}, not {value}")
+    return array
+
+
+def is_positive(value: Array, *, below: float = np.inf) -> Array:
+    """Traceable. The test that `check_positive` makes."""
+    return ((value > 0) & (value < below)).all()
+
+
+def as_pytree(function: Any, name: str) -> Any:
+    """A callable as an argument of `jit`, with whatever arrays it holds traced."""
+    if not callable(function):
+        raise ValueError(f"{name} must be a function, not {type(function).__name__}")
+    if isinstance(function, StationaryCost | jax.tree_util.Partial):
+        return function
+    return jax.tree_util.Partial(function)
+
+
+def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
+    """Checks costs `[...]` and violations `[..., *constraints]`, and stacks them."""
+    costs = jnp.asarray(costs)
+    if costs.size == 0:
+        raise ValueError("there are no costs")
+    if jnp.issubdtype(costs.dtype, jnp.floating):
+        # A cost clipped to the bound in a narrower type may have been rounded up.
+        narrow = cost_bound.astype(costs.dtype).astype(cost_bound.dtype)
+        cost_bound = jnp.where(
+            narrow < jnp.inf, jnp.fmax(cost_bound, narrow), cost_bound
+        )
+    if cost_bound.ndim and (costs.ndim != 2 or cost_bound.shape != costs.shape[:1]):
+        raise ValueError(
+            "cost_bound must be a scalar, or have one entry for each batch"
+        )
+    values = costs.astype(cost_bound.dtype)[None]
+    limit = cost_bound[:, None] if cost_bound.ndim else cost_bound
+    status = flag(~((values >= 0) & (values <= limit)).all(), Status.COST_OUT_OF_RANGE)
+    ranges, constraints = cost_bound[None], None
+    if violations is not None:
+        violations = jnp.asarray(violations)
+        if violations.shape[: costs.ndim] != costs.shape:
+            raise ValueError(
+                f"violations have shape {violations.shape}, which does not start "
+                f"with the shape of the costs, {costs.shape}"
+            )
+        constraints = violations.shape[costs.ndim :]
+        violated = jnp.moveaxis((violations > 0).reshape(*costs.shape, -1), -1, 0)
+        values = jnp.concatenate([values, violated])
+        ranges = jnp.concatenate([ranges, jnp.ones((len(violated), *cost_bound.shape))])
+        # NaN > 0 is false, so a run that blew up would pass for a safe one.
+        unknown = flag(jnp.isnan(violations).any(), Status.COST_OUT_OF_RANGE)
+        status = jnp.maximum(status, unknown)
+    return Outcomes(
+        values=values,
+        ranges=ranges,
+        status=jnp.where(is_positive(cost_bound), status, Status.INVALID_INPUT),
+        constraints=constraints,
+        binary=costs.dtype == bool,
+    )
+
+
+def run_once(
+    cost_fn: CostFn, key: Array, x: Any, params: Any
+) -> tuple[Array, Array | None, Array]:
+    """One run's cost, violations and status."""
+    if isinstance(cost_fn, StationaryCost):
+        cost, status = cost_fn.with_status(key, x)
+        return cost, None, status
+    result = cost_fn(key, x, params)
+    paired = isinstance(result, tuple | list) and len(result) == 2
+    cost, violations = result if paired else (result, None)
+    if not jnp.isscalar(cost):
+        raise ValueError(
+            "cost_fn must return one scalar cost, or (cost, violations), but it "
+            f"returned shapes {jax.tree.map(jnp.shape, result)}"
+        )
+    if violations is not None:
+        violations = jnp.asarray(violations)
+    return jnp.asarray(cost), violations, jnp.int32(Status.OK)
+
+
+def read_runs(runs: tuple[Array, Array | None, Array], cost_bound: Array) -> Outcomes:
+    """Checks the stacked results of `run_once`."""
+    costs, violations, status = runs
+    outcomes = read_outcomes(costs, violations, cost_bound)
+    status = jnp.maximum(outcomes.status, status.max())
+    return dataclasses.replace(outcomes, status=status)
