@@ -1,5 +1,6 @@
 """A batch of policies on a JAX model, as the driver sees it."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -77,7 +78,7 @@ class ModelSource:
             self.batch, _ = check_policies(mdp, policies)
         self.seed = np.asarray(bits.seed_of(key))
         self._pilot_seed = np.asarray(bits.seed_of(key, pilot=True))
-        step = jax.eval_shape(self._some_steps)
+        step = jax.eval_shape(self._some_steps, self._mdp.params)
         slack, episodic = rounding_slack(low, high), step.ended is not None
         self.channels = Channels.of(low, high, slack, step.reward.shape[1:], episodic)
         self._structure = classes = None
@@ -101,7 +102,7 @@ class ModelSource:
         """A few of a simulator's results, by which a checkpoint knows it again."""
         if isinstance(self._given, TabularMDP):
             return np.zeros(0)
-        leaves = jax.tree.leaves(jax.jit(self._some_steps)())
+        leaves = jax.tree.leaves(jax.jit(self._some_steps)(self._mdp.params))
         return np.concatenate([np.ravel(leaf).astype(np.float64) for leaf in leaves])
 
     def prepare(self, tally: Tally) -> Plan:
@@ -190,9 +191,12 @@ class ModelSource:
             self._settings.max_depth,
         )
 
-    def _some_steps(self) -> moves.Move:
-        """Steps of the first policy from a spread of states, on fixed keys."""
-        mdp = self._mdp
+    def _some_steps(self, params: Any) -> moves.Move:
+        """Steps of the policies from a spread of states, on fixed keys.
+
+        `params` is an argument so that tracing turns its NumPy arrays into JAX's.
+        """
+        mdp = dataclasses.replace(self._mdp, params=params)
         keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _PROBES)
         index = np.arange(_PROBES) % self.num_policies
         if isinstance(mdp, MonotoneMDP):
