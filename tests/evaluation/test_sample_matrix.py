@@ -1,6 +1,7 @@
 import collections
 import itertools
 import os
+import runpy
 import signal
 import threading
 from pathlib import Path
@@ -251,3 +252,15 @@ def test_a_bad_answer_is_named_and_not_kept(answer, cause):
     with pytest.raises(ValueError, match=cause):
         matrix.evaluate([0, 0], epsilon=0.1)
     assert matrix.num_calls == 0
+
+
+def test_the_local_search_example_finds_the_best_policy():
+    script = Path(__file__).parents[2] / "docs" / "examples" / "local_search.py"
+    policy, result = runpy.run_path(str(script))["main"]()
+
+    def gain(replace_at):
+        earnings = (1 - np.arange(replace_at) / 5).sum() / 0.3
+        return earnings / (replace_at / 0.3 + 1)
+
+    assert covers(result, gain(policy.argmax()))
+    assert gain(policy.argmax()) >= max(map(gain, range(6))) - 0.02

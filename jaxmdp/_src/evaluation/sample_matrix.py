@@ -222,7 +222,7 @@ def _no_step(*_: Any) -> NoReturn:
 
 @dataclasses.dataclass(kw_only=True)
 class _Source:
-    """Implements the driver's `Source`. It has no pilot, whose calls would be wasted."""
+    """Implements the driver's `Source`. It has no pilot, which would waste calls."""
 
     mdp: MDP
     entries: Entries

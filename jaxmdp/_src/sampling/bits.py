@@ -76,7 +76,8 @@ def entry_bits(
 
 def as_key(words: tuple[Array, Array]) -> Array:
     """Keys for a simulator, which is free to use any of `jax.random`."""
-    return jax.random.wrap_key_data(jnp.stack(words, -1), impl="threefry2x32")
+    keys: Array = jax.random.wrap_key_data(jnp.stack(words, -1), impl="threefry2x32")
+    return keys
 
 
 def holding_odds(laziness: float) -> int:

@@ -40,7 +40,7 @@ def as_count(name: str, value: Any, *, least: int = 1, most: int = MAX_STEPS) ->
         if is_traced(value):
             return value.astype(jnp.int32)
         value = int(value)
-    return jnp.int32(check_count(name, value, least=least, most=most))
+    return jnp.asarray(check_count(name, value, least=least, most=most), jnp.int32)
 
 
 def check_laziness(laziness: Any) -> float:

@@ -94,7 +94,7 @@ def put(array: Array, index: Array, values: Array) -> Array:
 
 
 def running_count(flags: Array) -> Array:
-    """`cumsum(flags)` by counting bits in words, which is five times as fast on a CPU."""
+    """`cumsum(flags)` by counting bits in words: five times as fast on a CPU."""
     bit = jnp.arange(32, dtype=jnp.uint32)
     rows = jnp.pad(flags, (0, -flags.size % 32)).reshape(-1, 32).astype(jnp.uint32)
     words = (rows << bit).sum(1, dtype=jnp.uint32)
@@ -125,7 +125,7 @@ def call_in_turn(kernel: Callable[[], T], *, side_by_side: int) -> T:
 
     run = custom_vmap(evaluate)
 
-    @run.def_vmap  # type: ignore[untyped-decorator]
+    @run.def_vmap
     def in_turn(_: int, in_batched: list[Any], inputs: list[Any]) -> tuple[Any, Any]:
         pairs = list(zip(inputs, in_batched[0], strict=True))
 

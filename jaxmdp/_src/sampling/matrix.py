@@ -64,10 +64,10 @@ def read_through(
     That saves one of the three gathers in a step.
     """
     choices, tables = compile_policies(mdp, batch), mdp.params
-    if isinstance(tables, DrawTables) and isinstance(choices, Array):
-        if 0 < batch.size * tables.alias.width <= max_slots:
-            own = _own_rows(tables, choices.reshape(batch.shape))
-            return Matrix(seed, dataclasses.replace(mdp, params=own), None, laziness)
+    slots = batch.size * tables.alias.width if isinstance(tables, DrawTables) else 0
+    if isinstance(choices, Array) and 0 < slots <= max_slots:
+        own = _own_rows(tables, choices.reshape(batch.shape))
+        return Matrix(seed, dataclasses.replace(mdp, params=own), None, laziness)
     return Matrix(seed, mdp, choices, laziness)
 
 

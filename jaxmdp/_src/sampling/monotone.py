@@ -57,9 +57,7 @@ def _layout(tile: Any) -> Any:
 def _everywhere(holds: Callable[[Array, Array], Array], left: Any, right: Any) -> Array:
     """For each lane, whether `holds` in every component."""
     leaves = jax.tree.leaves(jax.tree.map(holds, left, right))
-    return functools.reduce(
-        jnp.logical_and, [x.reshape(len(x), -1).all(1) for x in leaves]
-    )
+    return jnp.stack([x.reshape(len(x), -1).all(1) for x in leaves]).all(0)
 
 
 def stepper(

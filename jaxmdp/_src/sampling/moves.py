@@ -57,7 +57,7 @@ def move(mdp: MDP, state: Array, action: Array, words: Words, restart: Array) ->
         raise ValueError("step must return the next state as one integer, its index")
     if jnp.issubdtype(successor.dtype, jnp.inexact):
         raise ValueError(
-            f"step returned a state of type {successor.dtype}, but it must be an integer"
+            f"step returned a {successor.dtype} state, but it must be an integer"
         )
     successor = successor.astype(int)
     valid = (successor >= 0) & (successor < mdp.num_states)
@@ -73,14 +73,15 @@ def simulate(mdp: MDP | MonotoneMDP, keys: Array, state: Any, choice: Any) -> Mo
     results = jax.vmap(mdp.step, (0, 0, 0, None))(keys, state, choice, mdp.params)
     if not isinstance(results, tuple | list) or len(results) not in (2, 3):
         raise ValueError(
-            "step must return (next_state, reward) or (next_state, reward, episode_ended)"
+            "step must return (next_state, reward), or those and episode_ended"
         )
     reward = jnp.asarray(results[1], float)
     low, high = reward_bounds(mdp)
     if reward.ndim > 2 or not {low.shape, high.shape} <= {(), reward.shape[1:]}:
         raise ValueError(
-            f"step returned a reward of shape {reward.shape[1:]}, which must be a scalar "
-            f"or a vector that matches reward_range, of shapes {low.shape}, {high.shape}"
+            f"step returned a reward of shape {reward.shape[1:]}, which must be a "
+            "scalar or a vector that matches reward_range, of shapes "
+            f"{low.shape} and {high.shape}"
         )
     ended = jnp.asarray(results[2], bool) if len(results) == 3 else None
     if ended is not None and ended.ndim != 1:

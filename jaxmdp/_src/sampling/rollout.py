@@ -48,7 +48,7 @@ def average_rewards(
             return _Lane(
                 result.state,
                 lane.reward.add(result.reward),
-                None if lane.ends is None else lane.ends + result.ended,
+                jax.tree.map(jnp.add, lane.ends, result.ended),
                 jnp.maximum(lane.status, result.status),
             )
 

@@ -59,5 +59,5 @@ def _for_device(device: Any) -> Tuning:
 
 
 def tuning_for(device: Any = None) -> Tuning:
-    """Sizes for `device`, or the default one. Free memory is read once, at first use."""
+    """Sizes for `device`, or the default one. Free memory is read at first use."""
     return _for_device(device or jax.local_devices()[0])
