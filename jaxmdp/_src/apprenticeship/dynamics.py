@@ -90,8 +90,9 @@ def dynamics_of(mdp: TabularMDP) -> Dynamics:
     if states * window**2 > MAX_WORK:
         hint = "; pass the table from outside jit, or use" if xp is jnp else "; use"
         raise ValueError(
-            f"the table has {states:,} states and a bandwidth of {window:,}, but states "
-            f"times bandwidth squared may be at most {MAX_WORK:,}{hint} solve_game"
+            f"the table has {states:,} states and a bandwidth of {window:,}, but "
+            f"states times bandwidth squared may be at most {MAX_WORK:,}{hint} "
+            "solve_game"
         )
     arrays = {
         "pairs": pairs.astype(np.int32),

@@ -39,7 +39,7 @@ class FeatureEstimate:
 
 
 def _by_pair(xp: Any, mdp: MDP, features: Any) -> tuple[Any, Any]:
-    """The features as `[S, 1 or A, F]`, zero where they cannot occur, and the faults."""
+    """The features as `[S, 1 or A, F]`, zero where they cannot occur, and faults."""
     if not isinstance(mdp, MDP):
         raise ValueError(f"expected an MDP, not {type(mdp).__name__}")
     features = xp.asarray(features, float)

@@ -1,12 +1,9 @@
-"""The value of the game, as a linear program over occupancies."""
+"""The value of the game and a policy that has it, solved exactly and checked."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import optimize, sparse
-from scipy.sparse import csgraph
 
 from jaxmdp._src.apprenticeship.dynamics import check_table
 from jaxmdp._src.apprenticeship.features import (
@@ -15,6 +12,7 @@ from jaxmdp._src.apprenticeship.features import (
     check_features,
 )
 from jaxmdp._src.apprenticeship.mixture import VALUE_TOLERANCE, check_exploration
+from jaxmdp._src.apprenticeship.program import linear_program
 from jaxmdp._src.exact.evaluate import evaluate
 from jaxmdp._src.exact.solve import solve
 from jaxmdp._src.models.policies import check_policies, uniform_policy
@@ -107,67 +105,6 @@ def shares_of(mdp: TabularMDP, policy: ArrayLike) -> Floats:
         raise ValueError(f"expected one policy, not a batch of {len(batch)}")
     rows = batch[0] if batch.ndim == 3 else np.eye(mdp.num_actions)[batch[0]]
     return np.asarray(evaluate(mdp, batch[0]).stationary[:, None] * rows)
-
-
-def linear_program(
-    mdp: TabularMDP, features: Floats, means: Floats
-) -> tuple[float, Floats, Floats]:
-    """v*, the worst weights, and `[2, S, A]`: the shares, and the visits on the way.
-
-    Its variables are v, the shares x and, unless every state can reach every other,
-    the visits y, which tie x to the start (Kallenberg, 1983, section 4.7).
-    """
-    pairs = np.flatnonzero(mdp.action_mask & (mdp.state_mask & ~mdp.terminal)[:, None])
-    flow, leaving = _net_flow(mdp, pairs)
-    # Scaled, so that a state that is seldom left is not lost in the tolerance.
-    scale = abs(flow).max(1).toarray()
-    balance = sparse.diags_array(1 / np.where(scale > 0, scale, 1)) @ flow
-    _, component = csgraph.connected_components(
-        leaving @ abs(flow).T, connection="strong"
-    )
-    if np.ptp(component[pairs // mdp.num_actions]) == 0:
-        rows, totals = [[balance], [np.ones((1, len(pairs)))]], np.ones(1)
-    else:
-        rows, totals = [[balance, None], [leaving, flow]], mdp.start
-    equalities = sparse.block_array(rows)
-    height, width = equalities.shape
-    shortfalls = sparse.csr_array(-features[np.divmod(pairs, mdp.num_actions)].T)
-    shortfalls.resize(len(means), width)
-    result = optimize.linprog(
-        np.append(np.zeros(width), -1),
-        A_ub=sparse.hstack([shortfalls, np.ones((len(means), 1))]),
-        b_ub=-means,
-        A_eq=sparse.hstack([equalities, sparse.csr_array((height, 1))]),
-        b_eq=np.append(np.zeros(len(scale)), totals),
-        bounds=[(0, None)] * width + [(None, None)],
-    )
-    if not result.success:
-        raise ValueError(f"the linear program failed; use mwal. {result.message}")
-    amounts = np.zeros((2, mdp.action_mask.size))
-    amounts[: width // len(pairs), pairs] = result.x[:-1].reshape(-1, len(pairs))
-    weights = np.maximum(-result.ineqlin.marginals, 0)
-    return (
-        float(result.x[-1]) + 0.0,  # Never -0.0.
-        weights / weights.sum(),
-        np.maximum(amounts, 0).reshape(2, *mdp.action_mask.shape),
-    )
-
-
-def _net_flow(mdp: TabularMDP, pairs: NDArray[Any]) -> tuple[Any, Any]:
-    """`[S, pairs]`: each pair's flow out of each state less its flow in, and its state."""
-    table, states = mdp.transitions, mdp.num_states
-    targets = table.successors
-    if table.episode_ends is not None:
-        targets = np.where(table.episode_ends, states, targets)
-    moves = sparse.csr_array(
-        (table.probabilities, (table.rows(), targets)),
-        shape=(mdp.action_mask.size, states + 1),
-    )[pairs]
-    arriving = moves @ sparse.vstack([sparse.eye_array(states), mdp.start[None]])
-    leaving = sparse.eye_array(states, format="csr")[pairs // mdp.num_actions]
-    # Dropping the self-loops first spares the subtraction 1 - 0.999999999.
-    arriving -= arriving * leaving
-    return (leaving * arriving.sum(1)[:, None] - arriving).T.tocsr(), leaving.T
 
 
 def _best_gain(mdp: TabularMDP, rewards: Floats) -> float:

@@ -104,7 +104,7 @@ def hedge(losses: ArrayLike, *, learning_rate: LearningRate = None) -> HedgeRun:
         learning_rate: None for AdaHedge, which needs no horizon and no range. If each
             round's losses lie within 1 of each other, its regret is at most
             √(T log k) + (4/3) log k + 2. "published" is √(log k / T), whose regret is
-            at most 2√(T log k) for losses in [0, 1]. Or any number, which may be traced.
+            at most 2√(T log k) for losses in [0, 1]. Or a number, perhaps traced.
 
     Example:
         >>> from jaxmdp import apprenticeship
