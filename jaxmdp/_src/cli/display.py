@@ -58,7 +58,8 @@ def _time(report: Report) -> str:
 def _quantity(report: Report) -> str:
     if report.objective == "episode":
         return "return per episode"
-    return f"long-run {'cost' if report.request.minimize else 'reward'} per {_time(report)}"
+    paid = "cost" if report.request.minimize else "reward"
+    return f"long-run {paid} per {_time(report)}"
 
 
 def _confidence(report: Report) -> str:

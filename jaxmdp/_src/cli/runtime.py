@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def configure() -> None:
-    """Uses every core and keeps compiled programs, unless the user has said otherwise."""
+    """Uses every core and keeps compiled programs, unless the user says not to."""
     if "jax" in sys.modules:
         return
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()

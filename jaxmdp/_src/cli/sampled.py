@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +13,8 @@ import numpy as np
 from jaxmdp._src.cli import interrupts, terminal, traits, wording
 from jaxmdp._src.cli.policy_sources import model_of
 from jaxmdp._src.cli.report import FIGURES, Report, sampled_columns
+from jaxmdp._src.cli.request import Request
+from jaxmdp._src.cli.user_code import parse_settings
 from jaxmdp._src.evaluation.evaluate import evaluate, select_best
 from jaxmdp._src.evaluation.results import Evaluation, IncompleteError
 from jaxmdp._src.status import Status
@@ -30,7 +31,7 @@ def run(report: Report, problem: Problem, batch: Any) -> Report:
     request = report.request
     with (
         interrupts.watching() as check_interrupt,
-        _cached(problem.mdp, request.cache),
+        _cached(problem.mdp, request) as save_cache,
         terminal.progress("sampling") as update,
     ):
         epsilon = request.epsilon or _default_epsilon(report, problem, batch)
@@ -40,6 +41,7 @@ def run(report: Report, problem: Problem, batch: Any) -> Report:
             nonlocal report
             report = dataclasses.replace(report, columns=sampled_columns(evaluation))
             update(*_progress(report))
+            save_cache()
             check_interrupt()
 
         outcome: dict[str, Any] = {}
@@ -136,15 +138,30 @@ def _progress(report: Report) -> tuple[float, str]:
 
 
 @contextlib.contextmanager
-def _cached(matrix: Any, path: Path | None) -> Iterator[None]:
-    """Takes up what `path` holds, and saves it again however the block ends."""
-    if path is None:
-        yield
+def _cached(matrix: Any, request: Request) -> Iterator[Callable[[], None]]:
+    """Takes up the cache. Gives a function that saves it, as every ending does too."""
+    if (path := request.cache) is None:
+        yield lambda: None
         return
+    settings = sorted(parse_settings(request.settings).items())
+    name = request.model.rpartition(":")[2]
+    label = f"{name}({', '.join(f'{key}={value!r}' for key, value in settings)})"
     if path.exists():
-        matrix.resume(path)
+        matrix.resume(path, label=label)
+        terminal.note(
+            f"{path} holds {wording.counted(matrix.num_calls, 'answer')} of the "
+            "simulator; if its code has changed since, use a new file"
+        )
+    saved = matrix.num_calls if path.exists() else 0
+
+    def save() -> None:
+        nonlocal saved
+        if matrix.num_calls > saved:
+            matrix.save(path, label=label)
+            saved = matrix.num_calls
+
     try:
-        yield
+        yield save
     finally:
         with interrupts.ignoring():
-            matrix.save(path)
+            save()

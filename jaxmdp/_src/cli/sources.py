@@ -10,6 +10,7 @@ from jaxmdp import io
 from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
+from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
 from jaxmdp._src.extras import import_extra
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
@@ -35,9 +36,7 @@ def load_model(
         return catalogue.make(spec, **options)
     found = load_object(spec, settings)
     problem = found if isinstance(found, Problem) else Problem(mdp=found)
-    if not isinstance(problem.mdp, MDP | MonotoneMDP) and not hasattr(
-        problem.mdp, "num_calls"
-    ):
+    if not isinstance(problem.mdp, MDP | MonotoneMDP | SampleMatrix):
         raise ValueError(
             f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
             "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"

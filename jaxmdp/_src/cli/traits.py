@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from jaxmdp._src.cli.options import ObjectiveName
 from jaxmdp._src.cli.policy_sources import model_of
-from jaxmdp._src.models.mdp import MDP, MonotoneMDP
+from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
+from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.sampling import checks, monotone, moves
 from jaxmdp._src.zoo.problem import Problem
@@ -15,7 +16,7 @@ from jaxmdp._src.zoo.problem import Problem
 
 def is_stored(problem: Problem) -> bool:
     """Whether the model is a `SampleMatrix`, whose simulator is plain Python."""
-    return not isinstance(problem.mdp, MDP | MonotoneMDP)
+    return isinstance(problem.mdp, SampleMatrix)
 
 
 def in_continuous_time(problem: Problem) -> bool:

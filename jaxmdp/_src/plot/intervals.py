@@ -58,7 +58,7 @@ def _intervals(
     width: float,
     label: str,
 ) -> None:
-    """An unbounded end runs to the edge, instead of vanishing as it would by default."""
+    """An unbounded end runs to the edge, where by default its bar would vanish."""
     ends = np.concatenate([lower, upper])
     axes.update_datalim([(end, 1) for end in ends[np.isfinite(ends)]])
     axes.autoscale_view()

@@ -1,0 +1,64 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+
+from jaxmdp._src.cli.main import main
+
+
+@dataclasses.dataclass
+class Ending:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def document(self):
+        return json.loads(self.out)
+
+    @property
+    def policies(self):
+        return {entry["name"]: entry for entry in self.document["policies"]}
+
+    @property
+    def prose(self):
+        """The output without its line breaks and alignment."""
+        return " ".join(self.out.split())
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and checks its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more, code=0):
+        with pytest.raises(SystemExit) as ending:
+            main([*line.split(), *map(str, more)])
+        result = Ending(ending.value.code, *capsys.readouterr())
+        assert result.code == code, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refusal(run):
+    """Runs a command that must print nothing but one message, which it returns."""
+
+    def refusal(line, *more):
+        result = run(line, *more, code=2)
+        assert result.out == ""
+        lines = [text for text in result.err.splitlines() if text[:5] != "note:"]
+        assert len(lines) == 1
+        assert lines[0].startswith("error: ")
+        return lines[0]
+
+    return refusal
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """A user's file, `machine.py`, in the folder where commands run."""
+    source = Path(__file__).with_name("machine.py").read_text()
+    (tmp_path / "machine.py").write_text(source)

@@ -1,0 +1,96 @@
+"""Bad input gets one message that names the cause, and loses nothing."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.usefixtures("machine")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("evaluate queu", "did you mean queue?"),
+        ("evaluate absent.csv", "neither a file nor a built-in"),
+        ("evaluate queue --set colour=red", "no option 'colour'; it has states"),
+        ("evaluate queue --set states", "NAME=VALUE"),
+        ("evaluate queue --set states=2.5", "whole number"),
+        ("evaluate queue --set arrival=nan", "arrival must be a number"),
+        ("evaluate queue --restart", "--restart is for model files"),
+        ("evaluate queue --objective episode", "needs a model with episodes"),
+        ("evaluate queue --policy fastest", "no policy or file 'fastest'"),
+        ("evaluate queue --policy random:0", "needs a count"),
+        ("evaluate queue --policy random:99999999999", "the limit"),
+        ("evaluate queue --policy uniform --all-policies", "deterministic"),
+        ("evaluate queue --epsilon 1e-12", "epsilon must exceed"),
+        ("evaluate queue --output r.txt", ".csv or .json"),
+        ("evaluate queue --output absent/r.csv", "folder does not exist"),
+        ("evaluate queue --plot p.bmp", ".png, .svg or .pdf"),
+        ("evaluate queue --cache d.npz", "--cache is for a SampleMatrix"),
+        ("evaluate queue --method exact --checkpoint c", "no progress to save"),
+        ("evaluate queue --checkpoint r.csv --output r.csv", "would overwrite"),
+        ("evaluate queue-line --method exact", "needs a table"),
+        ("evaluate queue-line --policy uniform", "only its own policies (even,"),
+        ("evaluate machine.py", "as in machine.py:name"),
+        ("evaluate absent.py:mdp", "no file absent.py"),
+        ("evaluate machine.py:nothing", "has no 'nothing'"),
+        ("evaluate machine.py:step", "missing a required argument"),
+        ("evaluate machine.py:SIZES", "gives dict"),
+        ("evaluate machine.py:bare --set wear=1", "--set needs a function"),
+        ("evaluate machine.py:bare --policy optimal", "needs a table"),
+        ("evaluate machine.py:bare --checkpoint machine.py", "an input"),
+        ("evaluate machine.py:costly --checkpoint c", "resumes with --cache"),
+        ("evaluate machine.py:overpaid", "outside reward_range"),
+        ("evaluate machine.py:untraceable", "machine.py, line 54: Tracer"),
+        ("convert machine.py:bare m.npz", "no transition table"),
+        ("convert queue m.txt", ".npz or .csv or .drn"),
+    ],
+)
+def test_refusals(refusal, line, cause):
+    assert cause in refusal(line)
+    assert [path.name for path in Path().iterdir()] == ["machine.py"]
+
+
+@pytest.mark.parametrize(
+    "option", ["--epsilon 0", "--epsilon nan", "--delta 1", "--seed -1", "--method x"]
+)
+def test_values_out_of_range_name_their_flag(run, option):
+    assert f"'{option.split()[0]}'" in run(f"evaluate {option}", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("x = 1\ndef mdp(:\n", "own.py, line 2: SyntaxError"),
+        ("def mdp():\n    return 1 / 0\n", "own.py, line 2: ZeroDivisionError"),
+        ("import sys\nsys.exit(0)\n", "exited while it was being loaded"),
+    ],
+)
+def test_faults_in_a_users_file_are_located(refusal, source, cause):
+    Path("own.py").write_text(source)
+    assert cause in refusal("evaluate own.py:mdp")
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"), [([0, 2], "takes action 2 in state 1"), ([0, 0, 0], "(3,)")]
+)
+def test_a_wrong_policy_file(refusal, policy, cause):
+    np.save("policy.npy", policy)
+    message = refusal("evaluate machine.py:bare --policy policy.npy")
+    assert cause in message
+    assert "policy.npy" in message
+
+
+def test_gymnasium_without_such_an_environment_or_table(refusal):
+    pytest.importorskip("gymnasium")
+    assert "cannot make 'Nowhere-v0'" in refusal("evaluate gym:Nowhere-v0")
+    assert "table" in refusal("evaluate gym:CartPole-v1")
+
+
+def test_an_output_never_replaces_the_model(run, refusal):
+    run("convert two-state chain.csv")
+    before = Path("chain.csv").read_bytes()
+    assert "would overwrite" in refusal("evaluate chain.csv --output ./chain.csv")
+    assert "would overwrite" in refusal("convert chain.csv chain.csv")
+    assert Path("chain.csv").read_bytes() == before
