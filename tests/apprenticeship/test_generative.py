@@ -92,13 +92,16 @@ def test_a_function_that_returns_no_action_is_reported():
     assert np.isnan(found.features).all()
 
 
-def test_an_expert_whose_runs_never_meet_ends_the_rounds():
+@pytest.mark.parametrize("reward", [0, 1])
+def test_an_expert_with_two_closed_classes_is_reported(reward):
+    # The expert stays in 0 or in 1. Where the apprentice stays in 1 as well, every
+    # pair meets at once; where it passes through, they never do.
     table, features = models.hub()
-    # The way to the features leads through 0 and 1, and the expert stays in either.
     table[:2] = np.eye(3)[[[0, 1, 1], [1, 2, 2]]]
+    features[1, 0] = reward
     found = learn_from_function(table, features, [0, 0, 0])
     assert found.status == Status.DEPTH_EXCEEDED
-    assert found.num_rounds < 10_000
+    assert (found.num_rounds == 10_000) == bool(reward)
 
 
 def test_theorem_9_holds_with_its_published_rate():
@@ -109,7 +112,7 @@ def test_theorem_9_holds_with_its_published_rate():
     options = {"learning_rate": "published", "tail_scale": 1, "num_samples": 1}
     found = jax.vmap(
         lambda key: mwal_generative(
-            key, mdp, features, lambda key, state: 0, num_rounds=rounds, **options
+            key, mdp, features, [0, 0], num_rounds=rounds, **options
         )
     )(jax.random.split(KEY, 20))
     assert (found.num_rounds == rounds).all()

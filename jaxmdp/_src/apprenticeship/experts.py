@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
@@ -13,6 +14,7 @@ from jaxmdp._src.apprenticeship.occupancy import rounding_error
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.pytrees import STATIC, record
 from jaxmdp._src.sampling import pairs
+from jaxmdp._src.sampling.sample import sample
 from jaxmdp._src.status import Status
 
 
@@ -37,6 +39,10 @@ class KnownExpert:
         taken = actions[:, None] == jnp.arange(features.shape[1])
         by_pair = shares[:, None] * (taken if features.shape[1] > 1 else 1)
         return mean_features(by_pair, features) - self.features, jnp.int32(Status.OK)
+
+    def status(self, key: Array) -> Array:
+        """Whether `difference` can be trusted, beyond what it reports itself."""
+        return jnp.int32(Status.OK)
 
 
 @record
@@ -79,3 +85,32 @@ class AskedExpert:
             max_depth=self.max_depth,
         )
         return differences.mean(0), jnp.maximum(fault, status).max()
+
+    def status(self, key: Array) -> Array:
+        """For a function, `DEPTH_EXCEEDED` unless its runs from all states merge.
+
+        In a second closed class of the expert's, pairs of runs can still meet. They
+        then measure the policy against that class, and there is no gap to show it.
+        """
+        if not callable(self.policy):
+            return jnp.int32(Status.OK)
+        chain = MDP(
+            _follow,
+            self,
+            num_states=self.mdp.num_states,
+            num_actions=1,
+            reward_range=(0.0, 1.0),
+            state_mask=self.mdp.state_mask,
+        )
+        only = np.zeros(chain.num_states, np.int32)
+        return sample(key, chain, only, num_copies=1, max_depth=self.max_depth).status[
+            0
+        ]
+
+
+def _follow(
+    key: Array, state: Array, _: Array, expert: AskedExpert
+) -> tuple[Array, float]:
+    action_key, move_key = jax.random.split(key)
+    action, _ = pairs.draw_actions(action_key, expert.mdp, expert.policy, state[None])
+    return expert.mdp.step(move_key, state, action[0], expert.mdp.params)[0], 0.0

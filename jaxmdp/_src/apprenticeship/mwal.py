@@ -108,7 +108,7 @@ def mwal_generative(
     num_samples: int = 16,
     tail_scale: ArrayLike | None = None,
     delta: float = 0.05,
-    max_depth: ArrayLike = checks.DEFAULT_MAX_DEPTH,
+    max_depth: ArrayLike = 2**20,
 ) -> Mixture:
     """`mwal` for an expert that is only asked for actions. Traceable.
 
@@ -128,7 +128,8 @@ def mwal_generative(
             a chance of at most exp(-x).
         delta: For the published rate, the chance that Theorem 9 fails. Static.
         max_depth: If a pair has not met after this many steps, the rounds end with
-            `DEPTH_EXCEEDED`.
+            `DEPTH_EXCEEDED`. That is also the status if a function's runs from all
+            states have not merged by then, as with several closed classes.
     """
     table, status = as_features(mdp, features)
     num_rounds, count = _check_rounds(mdp, num_rounds), table.shape[2]

@@ -89,7 +89,10 @@ def _play(key: Array, game: Game) -> Mixture:
         )
 
     first = varying_like((start, history), jax.random.key_data(key), game)
-    return _result(game, *lax.while_loop(unfinished, advance, first))
+    last, history = lax.while_loop(unfinished, advance, first)
+    fault = game.expert.status(jax.random.fold_in(key, game.num_rounds))
+    last = dataclasses.replace(last, status=jnp.maximum(last.status, fault))
+    return _result(game, last, history)
 
 
 def _first_progress(game: Game) -> _Progress:

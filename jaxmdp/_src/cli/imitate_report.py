@@ -37,8 +37,9 @@ def report(lesson: Lesson, outcome: Outcome) -> None:
     if lesson.demonstrations is not None:
         terminal.note(
             "logs are not exact stationary samples: each run remembers its start, and "
-            f"that bias is unknown. Chance alone, with confidence {1 - lesson.delta:g}, "
-            f"moves the expert's figures by at most {_up(outcome.expert.error, 3)}"
+            f"that bias is unknown. With confidence {1 - lesson.delta:g}, chance "
+            "alone moves the expert's figures by at most "
+            f"{_up(outcome.expert.error, 3)}"
         )
     if lesson.output is not None:
         io.save_policy(lesson.output, fit.policy, outcome.mdp)

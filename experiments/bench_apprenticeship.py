@@ -1,0 +1,143 @@
+"""mwal beside a NumPy loop of the published algorithm, and the linear program."""
+
+import itertools
+import math
+import time
+
+import jax
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+import jaxmdp
+from experiments import common
+from jaxmdp._src.apprenticeship.program import linear_program
+from jaxmdp._src.models.chains import ChainBuilder
+from jaxmdp.apprenticeship import mwal, published_counts
+
+EPSILON = 0.05
+GAP = EPSILON / 3
+
+
+def gridworld(size):
+    problem = jaxmdp.zoo.make("gridworld", size=size, regions=16)
+    expert = problem.policies[problem.policy_names.index("noise-85")]
+    return game(problem.table(), problem.features, expert)
+
+
+def dense_model(states):
+    """Random and dense, with 8 actions and 16 features, against a uniform expert."""
+    rng = np.random.default_rng(0)
+    table = rng.dirichlet(np.full(states, 0.1), (states, 8))
+    mdp = jaxmdp.tabular(table, np.zeros(states))
+    features = np.eye(16)[np.arange(states) % 16]
+    return game(mdp, features, np.full((states, 8), 1 / 8))
+
+
+def game(mdp, features, expert):
+    return mdp, features, jaxmdp.exact.evaluate(mdp, expert).stationary @ features
+
+
+class PolicyIteration:
+    """Warm-started. One sparse factorisation gives a policy's bias and its law."""
+
+    def __init__(self, mdp):
+        self.states, self.actions = mdp.num_states, mdp.num_actions
+        self.moves = ChainBuilder(mdp).rows[: mdp.action_mask.size]
+        self.every = np.arange(self.states)
+        self.adopt(np.zeros(self.states, int))
+
+    def adopt(self, policy):
+        chain = self.moves[self.every * self.actions + policy]
+        system = (sparse.eye_array(self.states) - chain).tocsc()
+        # The last state's bias is 0, so its column is free to stand for the gain.
+        system = sparse.hstack([system[:, :-1], np.ones((self.states, 1))], "csc")
+        self.policy, self.factors = policy, splu(system)
+        self.law = self.factors.solve(1.0 * (self.every == self.states - 1), "T")
+
+    def respond(self, rewards):
+        """The best response's stationary law, and its gain."""
+        for _ in range(100):
+            bias = self.factors.solve(rewards)
+            gain, bias[-1] = bias[-1], 0
+            values = (self.moves @ bias).reshape(self.states, self.actions)
+            better = values.max(1) > values[self.every, self.policy] + 1e-6
+            if not better.any():
+                break
+            self.adopt(np.where(better, values.argmax(1), self.policy))
+        return self.law, gain
+
+
+def published_loop(mdp, features, means, seconds):
+    """Algorithm 2 at Theorem 8's rate, until `GAP` or for so many seconds."""
+    count, began = len(means), time.perf_counter()
+    beta = math.sqrt(math.log(count) / published_counts(count, epsilon=EPSILON)[0])
+    planner, weights = PolicyIteration(mdp), np.full(count, 1 / count)
+    total, upper = np.zeros(count), math.inf
+    for rounds in itertools.count(1):
+        law, gain = planner.respond(features @ weights)
+        difference = law @ features - means
+        total, upper = total + difference, min(upper, gain - weights @ means)
+        weights *= np.exp(-beta * (difference + 1) / 2)
+        weights /= weights.sum()
+        gap, spent = upper - total.min() / rounds, time.perf_counter() - began
+        if gap <= GAP or spent > seconds:
+            return rounds, gap, spent
+
+
+def time_mwal(mdp, features, means):
+    """The rounds, the gap, and the seconds of a warm call and of the first."""
+
+    def run():
+        key = jax.random.key(0)
+        return mwal(key, mdp, features, means, num_rounds=2000, epsilon=GAP)
+
+    began = time.perf_counter()
+    found = jax.block_until_ready(run())
+    first = time.perf_counter() - began
+    if not found.gap <= GAP:
+        raise RuntimeError(f"mwal stopped at a gap of {found.gap}")
+    return int(found.num_rounds), float(found.gap), common.best_time(run, 1), first
+
+
+def against_numpy(problem, seconds):
+    rounds, gap, warm, first = time_mwal(*problem)
+    their_rounds, their_gap, spent = published_loop(*problem, seconds)
+    cut, more = ("", "") if their_gap <= GAP else (", stopped early", "over ")
+    yield f"NumPy, published rate{cut}", f"{their_rounds:,}", their_gap, spent, "1"
+    yield "mwal", rounds, gap, warm, f"{more}{spent / warm:,.0f}"
+    yield "mwal, first call", rounds, gap, first, f"{more}{spent / first:,.1f}"
+
+
+def against_program(name, problem):
+    mdp, features, means = problem
+    rounds, _, warm, _ = time_mwal(*problem)
+    by_pair = np.repeat(features[:, None], mdp.num_actions, 1)
+    began = time.perf_counter()
+    linear_program(mdp, by_pair, means)
+    exact = time.perf_counter() - began
+    winner = "mwal" if warm < exact else "program"
+    ratio = max(warm / exact, exact / warm)
+    return name, f"{mdp.num_states:,}", rounds, warm, exact, f"{winner}, {ratio:.1f}x"
+
+
+def main(arguments: list[str] | None = None) -> None:
+    quick = common.parser(__doc__).parse_args(arguments).quick
+    print(common.hardware())
+    common.print_table(
+        ("Method", "Rounds", "Gap", "Seconds", "Times as fast"),
+        against_numpy(gridworld(16), seconds=0.5 if quick else 45),
+    )
+    cases = [("gridworld", gridworld, size) for size in (16, 32, 64)]
+    cases += [("dense", dense_model, states) for states in (128, 512)]
+    common.print_table(
+        ("Model", "States", "Rounds", "mwal, s", "Linear program, s", "Winner"),
+        (
+            against_program(name, make(size))
+            for name, make, size in cases[: 1 if quick else None]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
