@@ -100,7 +100,7 @@ def _as_arguments(arrays: Arguments) -> Arguments:
             if name in arrays and arrays[name].shape == shape:
                 arrays[name] = arrays[name][:, None]
     probabilities = arrays["probabilities"]
-    pairs = math.prod(arrays.get("counts", probabilities).shape[:2])
+    pairs = math.prod(np.shape(arrays.get("counts", probabilities))[:2])
     limits.check_model(pairs, 1, int(np.count_nonzero(probabilities)))
     return arrays
 

@@ -123,7 +123,7 @@ def add_rewards(
             keys, values, lines = _read_rewards(file, count, sized)
             width = 2 if positions is None else 3
             if keys.shape[1] == 1:
-                paid = np.bincount(keys[:, 0], values, count)[:, None]
+                paid: Any = np.bincount(keys[:, 0], values, count)[:, None]
                 earlier = listing.pair_rewards
                 listing.pair_rewards = paid if earlier is None else paid + earlier
             elif keys.shape[1] == width:

@@ -1,12 +1,13 @@
 """A transition matrix in a CSV file, with or without labels."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxmdp._src.io.cells import from_cell
 from jaxmdp._src.io.headers import role_of
 from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Listing
-from jaxmdp._src.io.reading import listed
+from jaxmdp._src.io.reading import quoted
 from jaxmdp._src.io.sheets import Sheet, is_number
 from jaxmdp._src.io.state_tables import check_once
 
@@ -17,19 +18,12 @@ def read_matrix(sheet: Sheet, rates: bool) -> Listing:
     columns = [i for i in range(sheet.width) if i not in (state, action)]
     headings = [sheet.header[i] for i in columns] if sheet.header else []
     if state is not None:
-        states = Labels.collect("state", [*sheet.texts(state), *headings])
+        states = Labels.collect("state", sheet.texts(state))
     elif headings:
         states = Labels.collect("state", headings)
     else:
         states = Labels("state", len(columns))
-    targets = np.array(
-        [states.index(from_cell(name)) for name in headings] or range(len(columns))
-    )
-    if not len(columns) == len(set(targets)) == states.count:
-        raise ValueError(
-            f"its rows and columns must name the same states, once each, but it has "
-            f"{len(columns)} columns for {listed(states.names or range(states.count))}"
-        )
+    targets = _targets(states, headings) if headings else np.arange(len(columns))
     sources = targets if state is None else states.column(sheet, state)
     actions, choices = Labels("action", 1), np.zeros(len(sheet), np.int64)
     if action is not None:
@@ -50,34 +44,46 @@ def read_matrix(sheet: Sheet, rates: bool) -> Listing:
     )
 
 
+def _targets(states: Labels, headings: list[str]) -> NDArray[np.int64]:
+    """The state of each column."""
+    found = [states.find(from_cell(name)) for name in headings]
+    if None in found:
+        name = quoted(headings[found.index(None)])
+        raise ValueError(f"the matrix has a column {name}, but no such row")
+    counts = np.bincount(np.array(found), minlength=states.count)
+    for state in np.flatnonzero(counts != 1)[:1]:
+        raise ValueError(
+            f"the matrix has {counts[state]} columns for {states.describe(state)}"
+        )
+    return np.array(found)
+
+
 def _layout(sheet: Sheet) -> tuple[Sheet, int | None, int | None]:
     """The sheet with its header, if any, and its columns of states and of actions."""
-    first = sheet.cells[0].tolist()
+    first, left = sheet.cells[0].tolist(), sheet.cells[:, 0].tolist()
     rows, width = len(sheet), sheet.width
     roles = [role_of(cell) for cell in first[:2]]
-    names_below = [from_cell(cell) for cell in sheet.cells[1:, 0]]
-    chain = sorted(names_below) == sorted(map(from_cell, first[1:])) and rows > 1
-    if set(roles) == {"state", "action"} and not chain:
+    same_labels = set(left[1:]) == set(first[1:]) and len(set(left[1:])) == width - 1
+    if set(roles) == {"state", "action"} and not same_labels:
         return sheet.with_header(), roles.index("state"), roles.index("action")
+    if same_labels and not is_number(first[0]) and "" not in first[1:]:
+        return sheet.with_header(), 0, None
+    if _are_names(first[1:]) and _are_names(left[1:]):
+        return sheet.with_header(), 0, None
     counting = (range(width), range(1, width + 1))
     numbered = any(first == list(map(str, numbers)) for numbers in counting)
-    if rows == width + 1 and (numbered or not any(map(is_number, first))):
+    if rows == width + 1 and (numbered or _are_names(first)):
         return sheet.with_header(), None, None
-    if rows + 1 == width and not any(map(is_number, sheet.cells[:, 0])):
-        if not all(map(is_number, filter(None, first[1:]))):
-            raise ValueError("its rows and columns must name the same states")
+    if rows + 1 == width and _are_names(left):
         return sheet, 0, None
     if rows == width:
-        # A blank corner is either above the labels, or a probability of 0.
-        if is_number(first[0]) or not (first[0] or chain or _has_text(first)):
-            return sheet, None, None
-        return sheet.with_header(), 0, None
+        return sheet, None, None
     raise ValueError(
-        f"it has {rows:,} rows of {width:,} cells from line {sheet.lines[0]}, so it is "
-        "not a square matrix; a list of transitions needs a header such as "
+        f"it has {rows:,} row(s) of {width:,} cell(s) from line {sheet.lines[0]}, so "
+        "it is not a square matrix; a list of transitions needs a header such as "
         "state,action,next_state,probability,reward"
     )
 
 
-def _has_text(cells: list[str]) -> bool:
-    return not all(map(is_number, filter(None, cells)))
+def _are_names(cells: list[str]) -> bool:
+    return any(cells) and not any(map(is_number, cells))

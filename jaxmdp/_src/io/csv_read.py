@@ -17,6 +17,7 @@ from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
 from jaxmdp._src.io.sheets import Sheet, read_sheet
 
+_OF_LISTS = ("state", "next_state", "probability", "rate")
 _NOT_OF_MODELS = (None, "policy", "episode", "step")
 
 
@@ -31,8 +32,7 @@ def read_csv(
 ) -> Arguments:
     """The model in a file, as `load` documents it."""
     sheet = read_sheet(path)
-    roles = set(map(role_of, sheet.cells[0]))
-    if len(roles & {"state", "next_state", "probability", "rate"}) > 1:
+    if _is_list(sheet.cells[0].tolist()):
         sheet = _one_outcome(sheet.with_header(), outcome)
         listing = _read_list(sheet, None if rewards_file else reward, rates)
     elif outcome is not None or (reward is not None and rewards_file is None):
@@ -49,6 +49,13 @@ def read_csv(
     else:
         _end_in_dead_ends(listing, restart)
     return listing.arguments()
+
+
+def _is_list(first: list[str]) -> bool:
+    """Whether this heads a list. A matrix may have states called S and P."""
+    roles = {role_of(cell): cell for cell in first}
+    found = [roles[role] for role in _OF_LISTS if role in roles]
+    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1
 
 
 def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:

@@ -63,7 +63,7 @@ def _add_listed(listing: Listing, table: StateTable, values: NDArray[Any]) -> No
     wanted = listing.sources if action is None else listing.pairs()
     if successor is None:
         check_once(sheet, rows)
-        paid = np.bincount(rows, values, listing.states.count * width)
+        paid: Any = np.bincount(rows, values, listing.states.count * width)
         listing.pair_rewards = paid.reshape(-1, width)
         _note_missing(listing, np.isin(wanted, rows))
         return
@@ -87,7 +87,7 @@ def _add_grid(listing: Listing, table: StateTable) -> None:
         )
     check_once(table.sheet, table.states)
     grid = np.zeros((listing.states.count, labels.count))
-    grid[np.ix_(table.states, order)] = table.sheet.block(table.columns, blank=np.nan)
+    grid[table.states[:, None], order] = table.sheet.block(table.columns, blank=np.nan)
     columns = listing.choices if labels is listing.actions else listing.successors
     given = np.isin(listing.sources, table.states)
     _note_missing(listing, given & ~np.isnan(grid[listing.sources, columns]))

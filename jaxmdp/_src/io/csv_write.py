@@ -17,7 +17,7 @@ def write_csv(path: PathLike, mdp: TabularMDP) -> None:
     """Five columns, and then those that this model needs."""
     columns = _entries(mdp)
     sources = columns["state"]
-    if mdp.start[0] != 1:
+    if mdp.start[0] != 1 or mdp.state_names is not None:
         columns["start"] = mdp.start[sources]
     if mdp.rate is not None:
         columns["steps_per_unit_time"] = np.full(len(sources), mdp.rate)

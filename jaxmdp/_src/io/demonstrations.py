@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from jaxmdp._src.files import PathLike
 from jaxmdp._src.io.arrays import read_npy
 from jaxmdp._src.io.documents import read_json
-from jaxmdp._src.io.labels import Labels, labels_of
-from jaxmdp._src.io.reading import SHEETS, listed, naming, note, suffix_of
+from jaxmdp._src.io.labels import Labels, as_integer, labels_of
+from jaxmdp._src.io.reading import SHEETS, listed, naming, note, quoted, suffix_of
 from jaxmdp._src.io.sheets import Sheet, read_sheet
 from jaxmdp._src.io.state_tables import check_once
 from jaxmdp._src.models.mdp import MDP
@@ -71,7 +71,13 @@ def _in_order(sheet: Sheet) -> tuple[Sheet, NDArray[np.int64]]:
     """The rows by run and then by step, and the run of each."""
     runs = np.zeros(len(sheet), np.int64)
     if (column := sheet.find("episode")) is not None:
-        runs = Labels.collect("episode", sheet.texts(column)).column(sheet, column)
+        episodes = Labels.collect("episode", sheet.texts(column))
+        runs = episodes.column(sheet, column)
+        odd = np.array([as_integer(name) is None for name in episodes.names or ()])
+        if odd.any() and not odd.all():
+            row = odd[runs].argmax()
+            cause = f"{quoted(sheet.cells[row, column])} is not a number, as others are"
+            raise sheet.fault(row, column, cause)
     elif sheet.width > 1 + sum(sheet.find(r) is not None for r in ("action", "step")):
         note(f"none of {listed(sheet.header)} is called episode, so this is one run")
     steps = np.arange(len(sheet), dtype=np.float64)

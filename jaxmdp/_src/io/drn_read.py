@@ -19,6 +19,7 @@ from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.numerals import number, whole
 from jaxmdp._src.io.reading import lines_of, quoted
+from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
 
 ANNOTATION = "// jaxmdp:"
 _ANNOTATION_TYPES: dict[str, Any] = {
@@ -31,7 +32,7 @@ _ANNOTATION_TYPES: dict[str, Any] = {
     "start": int | float,
     "terminal": bool,
 }
-_STATE = re.compile(r"state\s+(\S+)\s*(?:!\S+)?\s*(?:\[(.*?)\](?!\S))?(.*)")
+_STATE = re.compile(r"state\s+(\S+)\s*(?:!(\S+))?\s*(?:\[(.*?)\](?!\S))?(.*)")
 _ACTION = re.compile(r"action\s+(.*?)\s*(?:(?<=\s)\[(.*)\])?")
 _LABEL = re.compile(r'"([^"]*)"|(\S+)')
 
@@ -66,7 +67,8 @@ def read_drn(path: PathLike, *, reward: str | None) -> Arguments:
 
 def _read_header(lines: Lines) -> tuple[dict[str, str], dict[str, Any]]:
     header: dict[str, str] = {}
-    annotations, key = {}, None
+    annotations: dict[str, Any] = {}
+    key = None
     for line, text in lines:
         if text == "@model":
             return header, annotations
@@ -118,6 +120,7 @@ class _Body:
         self.state, self.choice = -1, -1
         self.choices = Choices()
         self.state_rewards, self.choice_rewards = array.array("d"), array.array("d")
+        self.exit_rates = array.array("d")
         self.initial: list[int] = []
         self.annotated: dict[str, dict[int, Any]] = {k: {} for k in _ANNOTATION_TYPES}
 
@@ -145,10 +148,11 @@ class _Body:
         self.state, self.choice = self.state + 1, -1
         if whole(match[1], "state", self.num_states) != self.state:
             raise ValueError(f"state {self.state} must come next, not {match[1]}")
-        if "[" in _LABEL.sub(r"\2", match[3]):
+        if "[" in _LABEL.sub(r"\2", match[4]):
             raise ValueError("a state's rewards must be in brackets, before its labels")
-        self.state_rewards.append(self._reward(match[2]))
-        if "init" in map("".join, _LABEL.findall(match[3])):
+        self.state_rewards.append(self._reward(match[3]))
+        self.exit_rates.append(number(match[2]) if match[2] else np.nan)
+        if "init" in map("".join, _LABEL.findall(match[4])):
             self.initial.append(self.state)
 
     def _reward(self, text: str | None) -> float:
@@ -175,6 +179,8 @@ class _Body:
         )
         if kind != "MDP" and len(self.choices.states) > self.num_states:
             raise ValueError(f"a state of a {kind} has only one action")
+        if kind == "CTMC":
+            _check_exit_rates(listing, np.asarray(self.exit_rates))
         if self.wanted is not None:
             listing.rewards = np.asarray(self.choice_rewards)[self.choices.owners()]
             listing.pair_rewards = np.asarray(self.state_rewards)[:count, None]
@@ -192,6 +198,17 @@ class _Body:
         values = np.zeros(self.num_states)
         values[list(self.annotated[key])] = list(self.annotated[key].values())
         return values[:count]
+
+
+def _check_exit_rates(listing: Listing, stated: Any) -> None:
+    sums = listing.total(listing.weights).sum(1)
+    for state in np.flatnonzero(np.abs(sums - stated) > ROUNDING_TOLERANCE * stated)[
+        :1
+    ]:
+        raise ValueError(
+            f"state {state} has the exit rate {stated[state]:g}, but its rates sum to "
+            f"{sums[state]:g}"
+        )
 
 
 def _actions(annotations: dict[str, Any]) -> Labels | None:

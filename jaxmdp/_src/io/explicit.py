@@ -40,7 +40,6 @@ def read_explicit(
             raise ValueError(f"line {line}: {error}") from None
     count = header.sizes[0] if header.sizes else body.largest + 1
     owners = body.choices.owners()
-    # The row form counts transitions too, and a state may have no rows in either.
     if header.sizes and header.sizes[-1] != len(owners):
         raise ValueError(
             f"its first line promises {header.sizes[-1]:,} transitions, but it holds "

@@ -63,14 +63,21 @@ def _from_sheet(sheet: Sheet, mdp: MDP) -> tuple[NDArray[np.float64], list[str]]
         keys.append(actions.column(sheet, column))
         mask = np.ones(actions.count) if mdp.action_mask is None else mdp.action_mask
         needed = needed[:, None] & np.asarray(mask, bool)
+    table = table.without_remarks()
     if not table.columns:
         raise ValueError("it has no column of features")
     limits.check(needed.size * len(table.columns), limits.MAX_CELLS, "feature values")
     check_once(sheet, *keys)
     features = np.zeros((*needed.shape, len(table.columns)))
-    features[tuple(keys)] = sheet.block(table.columns)
+    features[tuple(keys)] = np.stack([_values(sheet, i) for i in table.columns], 1)
     needed[tuple(keys)] = False
     for missing in np.argwhere(needed)[:1]:
         where = map(Labels.describe, (states, actions), missing)
         raise ValueError(f"it has no row for {', '.join(where)}")
     return features, table.headings()
+
+
+def _values(sheet: Sheet, column: int) -> NDArray[Any]:
+    if sheet.texts(column)[0].casefold() in ("true", "false"):
+        return sheet.flags(column)
+    return sheet.numbers(column)

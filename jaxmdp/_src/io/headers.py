@@ -22,6 +22,7 @@ _SYNONYMS = {
     "episode": "episode episodeid run trajectory demonstration demo",
     "step": "step t time timestep",
 }
+LABELS = ("state", "action", "next_state", "state_name", "action_name", "policy")
 _ROLES = {word: role for role, words in _SYNONYMS.items() for word in words.split()}
 
 
@@ -34,6 +35,7 @@ def role_of(heading: str) -> str | None:
 
 
 def is_header(cells: list[str]) -> bool:
-    """Whether a row names a column of states, and another that is known."""
-    roles = set(map(role_of, cells)) - {None}
-    return "state" in roles and len(roles) > 1
+    """Whether a row surely is a header: S and R alone may be the names of states."""
+    roles = {role: cell for cell in cells if (role := role_of(cell))}
+    spelled_out = any(len(cell) > 1 for cell in roles.values())
+    return "state" in roles and len(roles) > 1 and spelled_out

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +25,11 @@ def as_integer(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def _likeness(name: str) -> str:
+    """A name apart from its case, its outer spaces and how its accents are stored."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
 @dataclasses.dataclass(frozen=True)
 class Labels:
     """The states or the actions of a model."""
@@ -35,7 +41,10 @@ class Labels:
     @classmethod
     def collect(cls, kind: str, cells: Iterable[str]) -> "Labels":
         """Whole numbers in rising order, or names in order of appearance."""
-        names = tuple(dict.fromkeys(map(from_cell, dict.fromkeys(cells))))
+        spellings: dict[str, str] = {}
+        for name in map(from_cell, dict.fromkeys(cells)):
+            spellings.setdefault(unicodedata.normalize("NFC", name), name)
+        names = tuple(spellings.values())
         numbers = set(map(as_integer, names))
         if numbers == set(range(len(numbers))):
             return cls(kind, len(numbers))
@@ -45,8 +54,15 @@ class Labels:
 
     @functools.cached_property
     def _by_name(self) -> dict[str, int]:
-        names = list(enumerate(self.names or ()))
-        return {n.strip(): i for i, n in names} | {n: i for i, n in names}
+        return {name: index for index, name in enumerate(self.names or ())}
+
+    @functools.cached_property
+    def _by_likeness(self) -> dict[str, int | None]:
+        """None where several names are alike."""
+        found: dict[str, int | None] = {}
+        for name, index in self._by_name.items():
+            found[_likeness(name)] = None if _likeness(name) in found else index
+        return found
 
     @functools.cached_property
     def _by_position(self) -> bool:
@@ -59,7 +75,7 @@ class Labels:
         if text in self._by_name:
             return self._by_name[text]
         if (number := as_integer(text)) is None:
-            return None
+            return self._by_likeness.get(_likeness(text))
         if not self._by_position:
             return self._by_name.get(str(number))
         return number if 0 <= number < self.count else None

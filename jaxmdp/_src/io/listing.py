@@ -81,7 +81,7 @@ class Listing:
         if self.rewards is None and self.pair_rewards is None:
             note("the model has no rewards, so every reward is 0")
         if self.continuous:
-            rate: float | None = float(sums.max()) or 1.0
+            rate: Any = float(sums.max()) or 1.0
             weights, stay = self.weights / rate, np.where(mask, 1 - sums / rate, 0)
             paid += self.total(self.weights * rewards)
             rewards = np.zeros_like(rewards)

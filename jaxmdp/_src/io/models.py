@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from jaxmdp._src.files import PathLike
 from jaxmdp._src.io import limits
@@ -79,7 +81,22 @@ def load(
         mdp = tabular(**arguments)
         if mdp.rate is not None and (restart or mdp.episodic):
             raise ValueError("a model in continuous time cannot have episodes")
-        return _restarted(mdp) if restart else mdp
+        mdp = _restarted(mdp) if restart else mdp
+        if start is None and np.ndim(arguments.get("start", 0)) == 0:
+            _note_first_state(path, mdp)
+        return mdp
+
+
+def _note_first_state(path: PathLike, mdp: TabularMDP) -> None:
+    """Sorting a CSV file's rows moves the start, so say where it is if that matters."""
+    if mdp.state_names is None or suffix_of(path, _OPTIONS) not in SHEETS:
+        return
+    table = mdp.transitions
+    edges = (table.rows() // mdp.num_actions, table.successors)
+    graph = sparse.csr_array((table.probabilities, edges), shape=mdp.start.shape * 2)
+    if mdp.episodic or csgraph.connected_components(graph, connection="strong")[0] > 1:
+        first = labels_of(mdp)[0].describe(0)
+        note(f"runs start in the first {first}; choose another with start=STATE")
 
 
 def _read(path: PathLike, options: dict[str, Any], restart: bool) -> Arguments:
@@ -96,7 +113,8 @@ def _read(path: PathLike, options: dict[str, Any], restart: bool) -> Arguments:
 
 
 def _states_of(arguments: Arguments) -> Labels:
-    by_state = np.atleast_1d(arguments.get("counts", arguments["probabilities"]))
+    name = "counts" if "counts" in arguments else "probabilities"
+    by_state = np.atleast_1d(arguments[name])
     return Labels("state", len(by_state), arguments.get("state_names"))
 
 
@@ -139,7 +157,7 @@ def save(path: PathLike, mdp: TabularMDP) -> None:
         write = _WRITERS[suffix_of(path, _WRITERS)]
         if not isinstance(mdp, TabularMDP):
             raise ValueError(f"only a table can be saved, not {type(mdp).__name__}")
-        limits.check_model(*mdp.action_mask.shape, len(mdp.transitions.successors))
+        limits.check_model(mdp.action_mask.size, 1, len(mdp.transitions.successors))
         if not isinstance(mdp.transitions.probabilities, np.ndarray):
             # A table that came out of jit has padded rows, in float32.
             mdp = tabular(**arguments_of(mdp))

@@ -12,7 +12,7 @@ _WITH_MARK = {
     ",": re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?{_EXPONENT}"),
 }
 _DECORATION = re.compile(r"^'|[$€£¥]|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
-_INTERVAL = re.compile(r"\[.*[,;].*\]")
+_EXPRESSION = re.compile(r"[pq]\d*|(?=.*[A-Za-z])(?=.*[-+*()])[-+*/^().\w ]+")
 
 
 def number(text: str) -> float:
@@ -24,7 +24,7 @@ def number(text: str) -> float:
         try:
             value = int(above) / int(below)
         except (ValueError, ArithmeticError):
-            raise ValueError(_not_a_number(text.strip())) from None
+            raise ValueError(not_a_number(text.strip())) from None
     if not math.isfinite(value):
         raise ValueError(f"{quoted(text.strip())} is not a finite number")
     return value
@@ -38,12 +38,13 @@ def whole(text: str, kind: str, count: int) -> int:
     return int(text)
 
 
-def _not_a_number(text: str) -> str:
+def not_a_number(text: str) -> str:
+    """The message for text in a number's place."""
     message = f"{quoted(text)} is not a number"
-    if text.startswith("[") and (_INTERVAL.fullmatch(text) or "]" not in text):
+    if text.startswith("["):
         return f"{message}; an interval model has no single value, and is not read"
-    if re.search(r"[A-Za-z]", text) and re.search(r"[-+*/()]", text):
-        return f"{message}; if the model is parametric, give its parameters values"
+    if _EXPRESSION.fullmatch(text):
+        return f"{message}; a parametric model needs values for its parameters"
     return message
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.arrays import check_version
-from jaxmdp._src.io.headers import role_of
 from jaxmdp._src.io.labels import Labels, labels_of
 from jaxmdp._src.io.reading import naming, note, quoted
 from jaxmdp._src.io.sheets import Sheet, is_number
@@ -37,7 +36,9 @@ def joined(policies: Policies, mdp: MDP) -> NDArray[Any]:
     _check_size(len(policies), mdp, stochastic)
     complete = []
     for policy in policies:
-        missing = policy == _LEFT_OUT if policy.ndim == 1 else np.isnan(policy).all(1)
+        missing: Any = (
+            policy == _LEFT_OUT if policy.ndim == 1 else np.isnan(policy).all(1)
+        )
         for state in np.flatnonzero(missing & matters)[:1]:
             raise ValueError(
                 f"it has no action for {labels_of(mdp)[0].describe(state)}"
@@ -79,9 +80,9 @@ def from_array(array: NDArray[Any], mdp: MDP) -> Policies:
     return list(array.astype(np.int64).reshape(-1, mdp.num_states))
 
 
-def _holds_probabilities(rows: int, values: Any, mdp: MDP) -> bool:
+def _holds_probabilities(values: NDArray[np.float64], mdp: MDP) -> bool:
     """Whether a bare grid is one policy's probabilities, or a policy in each row."""
-    if (rows, values.shape[1]) != (mdp.num_states, mdp.num_actions):
+    if values.shape != (mdp.num_states, mdp.num_actions):
         return False
     if mdp.num_states != mdp.num_actions or (values != values.round()).any():
         return True
@@ -93,23 +94,37 @@ def _holds_probabilities(rows: int, values: Any, mdp: MDP) -> bool:
     return False
 
 
+def _has_policies_in_rows(sheet: Sheet, mdp: MDP) -> bool:
+    first, (_, actions) = sheet.cells[0].tolist(), labels_of(mdp)
+    if sheet.width != mdp.num_states or None in map(actions.find, first):
+        return False
+    if sheet.width != mdp.num_actions or not is_number(sheet.cells[-1, -1]):
+        return True
+    if len(sheet) == mdp.num_states + 1:  # The first row names the actions.
+        return False
+    return not _holds_probabilities(sheet.block(range(sheet.width), blank=0.0), mdp)
+
+
+def _has_actions_in_columns(table: StateTable, actions: Labels) -> bool:
+    """A lone heading such as 0 or "a" is rather the name of a policy's column."""
+    named = [name for name in table.headings() if actions.find(name) is not None]
+    if len(named) != 1:
+        return bool(named)
+    return not is_number(named[0]) and table.sheet.find("action") is None
+
+
 def from_sheet(sheet: Sheet, mdp: MDP) -> Named:
     """A row for each state, each state and action, or each policy."""
     states, actions = labels_of(mdp)
-    first = sheet.cells[0].tolist()
-    if sheet.width == states.count and all(actions.find(c) is not None for c in first):
-        if sheet.width == actions.count and all(map(is_number, sheet.cells.flat)):
-            values = sheet.block(range(sheet.width))
-            by_row = not _holds_probabilities(len(sheet), values, mdp)
-            by_row &= len(sheet) != states.count + 1  # The first row is a header.
-        else:
-            by_row = sheet.width != actions.count or not is_number(sheet.cells[-1, -1])
-        if by_row and "state" not in map(role_of, first):
-            columns = [actions.column(sheet, i) for i in range(sheet.width)]
-            return list(np.stack(columns, 1)), None
+    if _has_policies_in_rows(sheet, mdp):
+        columns = [actions.column(sheet, column) for column in range(sheet.width)]
+        return list(np.stack(columns, 1)), None
     table = state_table(sheet, states)
-    order = table.columns_as(actions)
-    if order is not None and (len(order) > 1 or actions.names is not None):
+    if _has_actions_in_columns(table, actions):
+        table = table.without_remarks()
+        order = list(map(actions.index, table.headings()))
+        if len(set(order)) < len(order):
+            raise ValueError("an action has two columns")
         return [_from_grid(table, order, mdp)], None
     if table.sheet.find("action") is not None:
         return _from_list(table, mdp)
@@ -132,7 +147,7 @@ def _from_grid(table: StateTable, order: list[int], mdp: MDP) -> NDArray[np.floa
     check_once(table.sheet, table.states)
     policy = np.full((mdp.num_states, mdp.num_actions), np.nan)
     policy[table.states] = 0
-    policy[np.ix_(table.states, order)] = table.sheet.block(table.columns, blank=0.0)
+    policy[table.states[:, None], order] = table.sheet.block(table.columns, blank=0.0)
     return policy
 
 
@@ -182,7 +197,7 @@ def from_document(document: Any, mdp: MDP) -> Named:
     if several and all(_is_law(row, mdp) for row in rows):
         values = np.array(rows, np.float64)
         decimals = any(isinstance(value, float) for row in rows for value in row)
-        several = not (decimals or _holds_probabilities(len(rows), values, mdp))
+        several = not (decimals or _holds_probabilities(values, mdp))
     return [_from_choices(row, mdp) for row in (rows if several else [rows])], None
 
 

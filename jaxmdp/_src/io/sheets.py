@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from jaxmdp._src.files import PathLike, atomic_write
 from jaxmdp._src.io import limits, numerals
-from jaxmdp._src.io.headers import is_header, role_of
+from jaxmdp._src.io.headers import LABELS, is_header, role_of
 from jaxmdp._src.io.reading import lines_of, listed, quoted
 
 # Commas come late because they also occur inside numbers.
@@ -114,15 +114,17 @@ class Sheet:
         return np.array(values)
 
     def _number(self, cell: str) -> float:
-        if _PLAIN.fullmatch(cell) or not (marks := numerals.marks_of(cell)):
+        if _PLAIN.fullmatch(cell):
             return numerals.number(cell)
+        if not (marks := numerals.marks_of(cell)):
+            raise ValueError(numerals.not_a_number(cell))
         if not numerals.is_ambiguous(cell):
             return numerals.cell_number(cell, marks[0])
         shown = self._marks_shown
-        if len(shown) == 1:
-            return numerals.cell_number(cell, shown)
-        if not shown and "." in cell and self.delimiter != ";":
+        if "." in cell and self.delimiter != ";" and shown != ",":
             return numerals.cell_number(cell, ".")
+        if len(shown) == 1 and not ("." in cell and self.delimiter == ","):
+            return numerals.cell_number(cell, shown)
         raise ValueError(
             f"{quoted(cell)} may have a decimal mark or a thousands separator; "
             "remove the separator, or add a 0 at the end"
@@ -131,7 +133,10 @@ class Sheet:
     @functools.cached_property
     def _marks_shown(self) -> str:
         """The decimal marks of the cells that can be read in only one way."""
-        marks = (numerals.marks_of(cell) for cell in self.cells.flat)
+        # A label such as 0,1 says nothing about numbers.
+        labels = [i for i, name in enumerate(self.header) if role_of(name) in LABELS]
+        columns = (self.cells[:, i] for i in range(self.width) if i not in labels)
+        marks = map(numerals.marks_of, itertools.chain.from_iterable(columns))
         return "".join({mark for mark in marks if len(mark) == 1})
 
 
@@ -152,12 +157,13 @@ def read_sheet(path: PathLike) -> Sheet:
         raise ValueError("there is no table in it")
     top, heading = _top(first)
     named = is_header(heading)
-    width = max(len(cells) for line, cells in first if line >= top)
-    rows = (
+    width = max(len(heading), *(len(cells) for line, cells in first if line >= top))
+    below = (
         (line, cells)
         for line, cells in _rows(itertools.chain(sample, lines), delimiter)
-        if line == top or (line > top and not (named and cells == heading))
+        if line > top and not (named and cells == heading)
     )
+    rows = itertools.chain([(top, list(heading))], below)
     cells, numbers = _rectangle(rows, len(heading) if named else width)
     used = (cells != "").any(0)
     return Sheet(cells if used.all() else cells[:, used], numbers, delimiter)
@@ -199,12 +205,24 @@ def _top(rows: list[Row]) -> Row:
         if is_header(row[1]):
             return row
     usual = max(statistics.multimode(len(cells) for _, cells in rows))
-    for row in rows:
-        cells = row[1]
-        narrow = len(cells) < usual or cells[0].startswith("#")
-        if not narrow or all(map(is_number, filter(None, cells[1:] or cells))):
-            return row
+    for (line, cells), (_, below) in itertools.pairwise([*rows, (0, [""])]):
+        if cells[0].startswith("#"):
+            if 1 < len(cells) == usual and cells[0] != "#" and not _is_text(below):
+                return line, [cells[0].lstrip("# "), *cells[1:]]  # From numpy.savetxt.
+            continue
+        if 1 < len(cells) == usual - 1 and _is_labelled(below) and _is_text(cells):
+            return line, ["", *cells]  # R writes no cell above the rows' labels.
+        if len(cells) >= usual or all(map(is_number, filter(None, cells[1:] or cells))):
+            return line, cells
     return rows[0]
+
+
+def _is_text(cells: list[str]) -> bool:
+    return not any(map(is_number, cells))
+
+
+def _is_labelled(cells: list[str]) -> bool:
+    return _is_text(cells[:1]) and all(map(is_number, cells[1:]))
 
 
 def _rectangle(rows: Iterator[Row], width: int) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.io.cells import from_cell
-from jaxmdp._src.io.headers import role_of
+from jaxmdp._src.io.headers import is_header, role_of
 from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.reading import listed, note
 from jaxmdp._src.io.sheets import Sheet, is_number
 
 
@@ -31,6 +32,16 @@ class StateTable:
             self.columns.remove(column)
         return column
 
+    def without_remarks(self) -> "StateTable":
+        """Leaves out, with a note, named columns in which no cell is a number."""
+        cells, header = self.sheet.cells, self.sheet.header
+        kept = [i for i in self.columns if any(map(_is_value, cells[:, i]))]
+        if not header or not kept or kept == self.columns:
+            return self
+        unused = [header[column] for column in sorted({*self.columns} - {*kept})]
+        note(f"these columns hold no numbers, and are not used: {listed(unused)}")
+        return dataclasses.replace(self, columns=kept)
+
     def columns_as(self, labels: Labels) -> list[int] | None:
         """The position of each column, if the header names different `labels`."""
         found = {labels.find(name): None for name in self.headings()}
@@ -38,11 +49,17 @@ class StateTable:
         return positions if len(positions) == len(self.columns) else None
 
 
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, true or false."""
+    return is_number(cell) or cell.casefold() in ("true", "false")
+
+
 def state_table(sheet: Sheet, states: Labels) -> StateTable:
     """Finds the header and the column of states. Without one, rows go in order."""
     first = sheet.cells[0].tolist()
     roles = [role_of(cell) for cell in first]
-    if "state" in roles and not _names_states(sheet.cells[:, 0], states):
+    has_key = "state" in roles and not _names_states(sheet.cells[:, 0], states)
+    if has_key or is_header(first):
         sheet = sheet.with_header()
         key = sheet.require("state")
     elif not first[0] or _names_states(sheet.cells[1:, 0], states):
