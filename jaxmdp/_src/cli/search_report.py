@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxmdp._src.cli import terminal, wording
+from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.iteration import Search
 from jaxmdp._src.search.results import SearchResult
 from jaxmdp._src.search.stationary import StationaryCost
@@ -14,6 +15,8 @@ from jaxmdp._src.status import Status
 
 if TYPE_CHECKING:
     from jaxmdp._src.cli.search import SearchRequest
+
+_MOST_SHOWN = 8
 
 
 def summarize(
@@ -35,6 +38,7 @@ def summarize(
         "bound": float(result.bound),
         "mean_cost": float(result.mean_cost),
         "objective": float(result.history.objective[-1]),
+        **_parameters(result.distribution),
         "constraints": [],
     }
     if result.violation_bound is not None and result.violation_rate is not None:
@@ -53,6 +57,15 @@ def summarize(
     return summary
 
 
+def _parameters(distribution: gaussians.Distribution) -> dict[str, list[float]]:
+    flat, _ = gaussians.flatten(distribution)
+    if isinstance(flat, gaussians.Gaussian):
+        std = np.exp(flat.log_std)
+    else:
+        std = np.linalg.norm(flat.scale_tril, axis=1)
+    return {"mean": flat.mean.tolist(), "std": std.tolist()}
+
+
 def show(summary: dict[str, Any]) -> None:
     """Prints the table, and the guarantee in words."""
     terminal.paragraph(
@@ -61,6 +74,11 @@ def show(summary: dict[str, Any]) -> None:
         f"{wording.counted(summary['num_fresh_samples'], 'fresh run')}"
     )
     terminal.paragraph("")
+    if len(summary["mean"]) <= _MOST_SHOWN:
+        pairs = enumerate(zip(summary["mean"], summary["std"], strict=True), 1)
+        found = [(str(n), f"{mean:.5g}", f"{std:.3g}") for n, (mean, std) in pairs]
+        terminal.table(("parameter", "mean", "std"), found)
+        terminal.paragraph("")
     rows = [_row("expected cost", summary["mean_cost"], summary["bound"])]
     for number, entry in enumerate(summary["constraints"], 1):
         name = f"chance of violation {number}"

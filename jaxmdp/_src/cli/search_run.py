@@ -102,7 +102,8 @@ def _make_search(request: "SearchRequest", task: Task) -> Search:
 def _check_extras(task: Task, search: Search) -> None:
     """Finds now the faults that would otherwise show only after the search."""
     if task.truth is not None:
-        if (shape := jax.eval_shape(task.truth, task.initial, task.params).shape) != ():
+        shape = jax.eval_shape(task.truth, task.initial, task.params).shape
+        if shape != ():
             raise ValueError(f"truth must return a scalar, not shape {shape}")
     if task.trajectory is not None:
         path = jax.eval_shape(
