@@ -47,7 +47,7 @@ def costly(wear=0.125, fail_at=None, interrupt_at=None):
 
 def coin_step(key, state, action, params):
     """Each step pays 1, and ends the episode with chance 1/4."""
-    return state * 0, 1.0, jax.random.bernoulli(key, 0.25)
+    return state, 1.0, jax.random.poisson(key, jnp.log(4.0)) == 0
 
 
 def branching_step(key, state, action, params):
@@ -57,4 +57,6 @@ def branching_step(key, state, action, params):
 bare = jaxmdp.MDP(step, 0.125, **SIZES)
 overpaid = jaxmdp.MDP(step, 0.125, **SIZES | {"reward_range": (0.0, 0.5)})
 untraceable = jaxmdp.MDP(branching_step, **SIZES)
+fractional = jaxmdp.MDP(step, 0.125, **SIZES | {"num_states": 2.5})
+ordered = jaxmdp.MonotoneMDP(step, bottom=0, top=1, reward_range=(0.0, 1.0))
 coin = jaxmdp.MDP(coin_step, num_states=1, num_actions=1, reward_range=(0.0, 1.0))

@@ -43,6 +43,8 @@ pytestmark = pytest.mark.usefixtures("machine")
         ("evaluate machine.py:costly --checkpoint c", "resumes with --cache"),
         ("evaluate machine.py:overpaid", "outside reward_range"),
         ("evaluate machine.py:untraceable", "machine.py, line 54: Tracer"),
+        ("evaluate machine.py:fractional", "num_states must be"),
+        ("evaluate machine.py:ordered", "needs its policies beside it"),
         ("convert machine.py:bare m.npz", "no transition table"),
         ("convert queue m.txt", ".npz or .csv or .drn"),
     ],

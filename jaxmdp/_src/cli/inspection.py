@@ -122,9 +122,10 @@ def show(model: str, facts: dict[str, Any]) -> None:
     terminal.paragraph(f"{'rewards':13}{low:g} to {high:g} per {time}")
     episodes = "yes; the next starts in the same step" if facts["episodic"] else "no"
     terminal.paragraph(f"{'episodes':13}{episodes}")
-    terminal.paragraph("")
     rows = [_cells(entry, facts["max_depth"]) for entry in facts["policies"]]
-    terminal.table(list(rows[0]), [list(row.values()) for row in rows])
+    if len(rows[0]) > 1:
+        terminal.paragraph("")
+        terminal.table(list(rows[0]), [list(row.values()) for row in rows])
     if "merge depth" in rows[0]:
         terminal.paragraph("")
         terminal.paragraph(

@@ -39,7 +39,9 @@ def load_policies(
         if (own := _own(problem, spec)) is not None:
             parts.append(own)
         elif isinstance(problem.mdp, MonotoneMDP):
-            raise ValueError(_only_own(problem))
+            raise ValueError(
+                f"a monotone model takes only its own policies{_listed(problem)}"
+            )
         elif spec == "optimal":
             parts.append((_optimal(problem, objective, minimize)[None], [spec]))
         else:
@@ -85,15 +87,6 @@ def _own(problem: Problem, spec: str) -> Named | None:
     return jax.tree.map(lambda leaf: leaf[index : index + 1], batch), [spec]
 
 
-def _only_own(problem: Problem) -> str:
-    if problem.policies is None:
-        return (
-            "a MonotoneMDP needs its policies beside it: give "
-            "jaxmdp.zoo.Problem(mdp=..., policies=..., policy_names=...)"
-        )
-    return f"a monotone model takes only its own policies{_listed(problem)}"
-
-
 def _listed(problem: Problem) -> str:
     names = list(map(str, [] if problem.policy_names is None else problem.policy_names))
     more = ", ..." if len(names) > 16 else ""
@@ -115,8 +108,7 @@ def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
         _check_size(1, mdp.num_states * mdp.num_actions)
         return uniform_policy(mdp)[None], [spec]
     if Path(spec).is_file():
-        policies, names = io.load_policies(spec, mdp)
-        return check_policies(mdp, policies)[0], list(names)
+        return io.load_policies(spec, mdp)
     if kind == "random":
         if not (count.isdecimal() and int(count) > 0):
             raise ValueError(f"random:N needs a count, as in random:100, not {spec!r}")

@@ -1,0 +1,122 @@
+"""Pins what scripts rely on: every flag with its default, and the JSON keys."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+from jaxmdp._src.cli.main import app
+
+MODEL = {"model": "queue", "--set": None, "--restart": False}
+POLICIES = {"--policy": None, "--seed": 0, "--objective": None, "--minimize": False}
+RESULTS = {"--delta": 0.05, "--json": False, "--output": None, "--plot": None}
+SELECT = {
+    **MODEL,
+    **POLICIES,
+    **RESULTS,
+    "--method": "auto",
+    "--epsilon": None,
+    "--max-copies": None,
+    "--max-depth": None,
+    "--checkpoint": None,
+    "--cache": None,
+}
+FLAGS = {
+    "evaluate": SELECT | {"--all-policies": False},
+    "select": SELECT,
+    "imitate": {
+        **MODEL,
+        **RESULTS,
+        "model": "gridworld",
+        "--expert": None,
+        "--demonstrations": None,
+        "--features": None,
+        "--method": "auto",
+        "--epsilon": 0.01,
+        "--max-rounds": 2000,
+        "--exploration": 0.0,
+        "--seed": 0,
+    },
+    "search": {
+        **RESULTS,
+        "task": "gates",
+        "--iterations": None,
+        "--samples": None,
+        "--fresh-samples": 10000,
+        "--penalty": None,
+        "--seed": 0,
+        "--set": None,
+        "--initial": None,
+    },
+    "inspect": {**MODEL, **POLICIES, "--json": False, "--max-depth": 2**20},
+    "convert": {**MODEL, "model": None, "target": None},
+    "models": {"--json": False},
+}
+
+HEAD = "schema method model objective minimize continuous_time"
+SAMPLED = f"{HEAD} epsilon delta seed all_policies"
+ENTRY = "name gain lower upper num_copies status"
+EPISODES = (
+    "episode_return episode_return_lower episode_return_upper "
+    "episode_length episode_length_lower episode_length_upper"
+)
+EXACT = "exact_gain exact_episode_return exact_episode_length"
+SIZES = (
+    "schema model kind num_states num_reachable num_actions num_transitions "
+    "reward_range episodic continuous_time max_depth"
+)
+STRUCTURE = "name num_reachable num_classes periods finishes merge_depth"
+SCHEMAS = [
+    ("evaluate two-state --method exact", HEAD, ENTRY),
+    ("select two-state --method exact", f"{HEAD} best", ENTRY),
+    ("evaluate two-state --epsilon 0.1", SAMPLED, ENTRY),
+    ("select machine.py:costly --epsilon 0.5", f"{SAMPLED} num_calls best", ENTRY),
+    ("evaluate ends.csv --restart", HEAD, f"{ENTRY} {EPISODES}"),
+    (
+        "evaluate ends.csv --restart --method both",
+        SAMPLED,
+        f"{ENTRY} {EPISODES} {EXACT}",
+    ),
+    ("inspect ends.csv --restart", SIZES, STRUCTURE),
+]
+
+
+def test_flags_and_defaults():
+    commands = typer.main.get_command(app).commands
+    found = {
+        name: {" ".join(p.opts + p.secondary_opts): p.default for p in command.params}
+        for name, command in commands.items()
+    }
+    assert found == FLAGS
+
+
+@pytest.mark.usefixtures("machine")
+@pytest.mark.parametrize(("line", "top", "entry"), SCHEMAS, ids=[s[0] for s in SCHEMAS])
+def test_json_keys(run, line, top, entry):
+    Path("ends.csv").write_text(
+        "state,next_state,probability,reward\na,b,1,1\nb,b,1,0\n"
+    )
+    document = run(line, "--json").document
+    assert document["schema"] == 1
+    assert set(document) == {*top.split(), "policies"}
+    assert set(document["policies"][0]) == set(entry.split())
+
+
+def test_an_exact_entry_is_an_interval_of_one_point(run):
+    (entry,) = run("evaluate two-state --method exact --json").document["policies"]
+    assert entry["lower"] == entry["gain"] == entry["upper"] == pytest.approx(2 / 3)
+    assert (entry["num_copies"], entry["status"]) == (0, "ok")
+
+
+def test_the_keys_of_models(run):
+    document = run("models --json").document
+    assert set(document) == {"schema", "models"}
+    assert set(document["models"][0]) == {"name", "summary", "options"}
+
+
+def test_the_manual_names_each_flag_and_key():
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
+    keys = {key for _, top, entry in SCHEMAS for key in f"{top} {entry}".split()}
+    words = set(re.findall(r"[\w-]+", manual))
+    assert {*keys, *FLAGS["evaluate"], *FLAGS} - words == set()
