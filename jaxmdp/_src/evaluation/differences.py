@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.pytrees import record, varying_like
+from jaxmdp._src.pytrees import record
 from jaxmdp._src.sampling import checks
 from jaxmdp._src.sampling.pairs import coupled_difference, draw_actions
 from jaxmdp._src.sampling.sample import sample
@@ -112,8 +112,14 @@ def policy_gradient(
             f"policy_fn must give probabilities of shape {shape}, "
             f"not {jnp.shape(policy)}"
         )
-    terms, status = _gradient_terms(key, mdp, policy, **options)
-    return _pull_back_in_groups(pull_back, policy, terms, status)  # type: ignore[no-any-return]
+    slope, deviations, status = _slope_in_probabilities(key, mdp, policy, **options)
+    # Outside the jit, since each call's `pull_back` is new and would recompile it.
+    (mean,), (spread,) = pull_back(slope), jax.vmap(pull_back)(deviations)
+    error = jax.tree.map(lambda x: jnp.sqrt((x**2).sum(0)), spread)
+    mean, error = jax.tree.map(
+        lambda x: jnp.where(status == Status.OK, x, jnp.nan), (mean, error)
+    )
+    return Estimate(mean=mean, standard_error=error, status=status)
 
 
 def _checked(
@@ -214,7 +220,7 @@ def _gain_difference(
 
 
 @_compiled
-def _gradient_terms(
+def _slope_in_probabilities(
     key: Array,
     mdp: MDP,
     policy: Array,
@@ -222,52 +228,25 @@ def _gradient_terms(
     num_samples: int,
     laziness: float,
     max_depth: Array,
-) -> tuple[tuple[Array, ...], Array]:
-    terms, status = _advantages(
+) -> tuple[Array, Array, Array]:
+    """The mean `[S, A]` of ½(∇log π(a|s) - ∇log π(a'|s)) times the difference in Q.
+
+    Also gives the deviations `[G, S, A]` of a few groups' means, scaled so that their
+    squares sum to the squared standard error, and the status. A gradient for each
+    sample would take a pass through the network each.
+    """
+    (state, action, other, difference), status = _advantages(
         key, mdp, policy, policy, num_samples, laziness=laziness, max_depth=max_depth
     )
-    if terms[-1].ndim > 1:
+    if difference.ndim > 1:
         raise ValueError("policy_gradient needs a scalar reward")
-    return terms, status.max()
-
-
-@jax.jit
-def _pull_back_in_groups(
-    pull_back: Callable[[Array], Any],
-    policy: Array,
-    terms: tuple[Array, ...],
-    status: Array,
-) -> Estimate:
-    """Averages ½(∇log π(a|s) - ∇log π(a'|s)) times the difference in Q.
-
-    The standard error comes from the means of a few groups, since a gradient for
-    each sample would take a pass through the network each.
-    """
-    state, action, other, difference = terms
-    count = state.size
-    groups = min(_GRADIENT_GROUPS, count)
-
-    def gradient(weights: Array) -> Any:
-        scaled = (weights * difference / (2 * weights.sum())).astype(policy.dtype)
-        score = jnp.zeros_like(policy).at[state, action].add(scaled)
-        score = score.at[state, other].add(-scaled)
-        return pull_back(score / jnp.where(policy > 0, policy, 1))[0]
-
-    mean = gradient(jnp.ones(count))
-
-    def add_squares(group: Array, squares: Any) -> Any:
-        member = jnp.arange(count) % groups == group
-        return jax.tree.map(
-            lambda total, own, centre: total + (own - centre) ** 2 * member.sum(),
-            squares,
-            gradient(member),
-            mean,
-        )
-
-    zeros = varying_like(jax.tree.map(jnp.zeros_like, mean), mean)
-    squares = lax.fori_loop(0, groups, add_squares, zeros)
-    error = jax.tree.map(lambda x: jnp.sqrt(x / float((groups - 1) * count)), squares)
-    mean, error = jax.tree.map(
-        lambda x: jnp.where(status == Status.OK, x, jnp.nan), (mean, error)
-    )
-    return Estimate(mean=mean, standard_error=error, status=status)
+    groups = min(_GRADIENT_GROUPS, num_samples)
+    group = jnp.arange(num_samples) % groups
+    sizes = jnp.bincount(group, length=groups)[:, None, None]
+    totals = jnp.zeros((groups, *policy.shape))
+    totals = totals.at[group, state, action].add(difference / 2)
+    totals = totals.at[group, state, other].add(-difference / 2)
+    totals /= jnp.where(policy > 0, policy, 1)
+    slope = totals.sum(0) / num_samples
+    deviations = (totals / sizes - slope) * jnp.sqrt(sizes / num_samples / (groups - 1))
+    return slope.astype(policy.dtype), deviations.astype(policy.dtype), status.max()

@@ -1,0 +1,116 @@
+import shutil
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+import jaxmdp
+from tests.evaluation import cases
+from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds
+
+TABLE = jaxmdp.tabular(LAWS, REWARDS)
+STORED = Path(__file__).parent / "stored" / "selection_checkpoint_v1.npz"
+RACE = {"epsilon": 0.005, "minimize": True}
+
+
+def interrupt(function, path, mdp=TABLE, policies=POLICIES, *, rounds=2, **options):
+    """Presses Ctrl-C after some rounds, and returns the last progress."""
+    seen = []
+
+    def watch(progress):
+        seen.append(progress)
+        if len(seen) > rounds:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        function(KEY, mdp, policies, checkpoint=path, on_progress=watch, **options)
+    return seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [(jaxmdp.evaluate, {"epsilon": 0.02}), (jaxmdp.select_best, RACE)],
+)
+def test_a_resumed_run_ends_as_an_unbroken_one_does(function, options, tmp_path):
+    path, seen = tmp_path / "run.npz", []
+    last = interrupt(function, path, **options)
+    resumed = function(
+        KEY, TABLE, POLICIES, checkpoint=path, on_progress=seen.append, **options
+    )
+    chex.assert_trees_all_equal(seen[0], last)
+    chex.assert_trees_all_equal(resumed, function(KEY, TABLE, POLICIES, **options))
+    again = function(KEY, TABLE, POLICIES, checkpoint=path, **options)
+    chex.assert_trees_all_equal(again, resumed)
+
+
+def test_a_run_that_ran_out_of_copies_goes_on_with_more(tmp_path):
+    options, seen = {"epsilon": 0.02, "checkpoint": tmp_path / "run.npz"}, []
+    with pytest.raises(jaxmdp.IncompleteError):
+        jaxmdp.evaluate(KEY, TABLE, POLICIES, max_copies=70, **options)
+    result = jaxmdp.evaluate(KEY, TABLE, POLICIES, on_progress=seen.append, **options)
+    assert (seen[0].num_copies == 70).all()
+    assert (result.status == jaxmdp.Status.OK).all()
+
+
+def test_a_file_from_the_first_release_still_resumes(tmp_path):
+    path, seen = shutil.copy(STORED, tmp_path), []
+    chosen = jaxmdp.select_best(
+        KEY, TABLE, POLICIES, checkpoint=path, on_progress=seen.append, **RACE
+    )
+    assert seen[0].num_copies.min() >= 64
+    assert chosen.index == GAINS.argmin()
+    assert holds(chosen.evaluation, GAINS).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("key", {"key": jax.random.key(1)}),
+        ("model", {"mdp": jaxmdp.tabular(LAWS, 1 - REWARDS)}),
+        ("policies", {"policies": POLICIES[::-1]}),
+        ("epsilon", {"epsilon": 0.1}),
+        ("delta", {"delta": 0.1}),
+        ("options", {"minimize": False}),
+    ],
+)
+def test_another_run_is_refused_and_the_file_is_kept(name, change, tmp_path):
+    path = Path(shutil.copy(STORED, tmp_path))
+    arguments = {"key": KEY, "mdp": TABLE, "policies": POLICIES} | RACE | change
+    with pytest.raises(ValueError, match=f"differs in its {name};"):
+        jaxmdp.select_best(**arguments, checkpoint=path)
+    assert path.read_bytes() == STORED.read_bytes()
+
+
+def test_a_simulator_whose_code_changed_is_refused(tmp_path):
+    path, policies = tmp_path / "run.npz", POLICIES[[1, 1, 2, 3]]
+    mdp = cases.simulator(LAWS, REWARDS)
+    interrupt(jaxmdp.evaluate, path, mdp, policies, epsilon=0.01)
+
+    def halved(*arguments):
+        state, reward, ended = mdp.step(*arguments)
+        return state, reward / 2, ended
+
+    edited = jaxmdp.MDP(**vars(mdp) | {"step": halved})
+    with pytest.raises(ValueError, match="differs in its model"):
+        jaxmdp.evaluate(KEY, edited, policies, epsilon=0.01, checkpoint=path)
+
+
+def test_files_that_cannot_be_used_are_named_before_sampling(tmp_path):
+    def resume(name):
+        jaxmdp.select_best(KEY, TABLE, POLICIES, checkpoint=tmp_path / name, **RACE)
+
+    (tmp_path / "cut.npz").write_bytes(STORED.read_bytes()[:500])
+    np.savez(tmp_path / "foreign.npz", rewards=REWARDS)
+    with np.load(STORED) as stored:
+        np.savez(tmp_path / "newer.npz", **dict(stored) | {"format_version": 2})
+    for name, message in [
+        ("cut.npz", "is damaged"),
+        ("foreign.npz", "is not a checkpoint"),
+        ("newer.npz", "upgrade"),
+    ]:
+        with pytest.raises(ValueError, match=f"{name}.*{message}"):
+            resume(name)
+    with pytest.raises(FileNotFoundError, match="folder does not exist"):
+        resume("missing/run.npz")

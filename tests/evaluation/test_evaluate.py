@@ -1,0 +1,201 @@
+import pickle
+
+import jax
+import numpy as np
+import pytest
+
+import jaxmdp
+from jaxmdp import IncompleteError, Status
+from tests.evaluation import cases
+from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds
+
+TABLE = jaxmdp.tabular(LAWS, REWARDS)
+EPISODIC = jaxmdp.tabular(*cases.episodes(), terminal=np.arange(4) == 3)
+UNICHAIN = POLICIES[[1, 1, 2, 3]]
+
+
+def incomplete(*arguments, match, **options):
+    with pytest.raises(IncompleteError, match=match) as caught:
+        jaxmdp.evaluate(*arguments, **options)
+    return caught.value.result
+
+
+def test_a_table_gets_its_gain_from_the_start_whatever_its_structure():
+    seen = []
+    result = jaxmdp.evaluate(
+        KEY, TABLE, POLICIES, epsilon=0.01, on_progress=seen.append
+    )
+    # The first policy's two classes have gains 1 and 1/4, so neither would do.
+    assert GAINS[0] == pytest.approx(1 / 3 + 2 / 3 / 4)
+    assert (result.status == Status.OK).all()
+    assert (result.upper - result.lower <= 0.02).all()
+    assert result.gain.dtype == np.float64
+    assert result.episode_return is None
+    assert all(holds(step, GAINS).all() for step in [*seen, result])
+    assert not seen[0].num_copies.any()
+    assert (seen[0].status == Status.INTERRUPTED).all()
+    assert result.num_copies[0] > 5 * result.num_copies[3]
+
+
+def test_every_look_at_every_policy_holds_at_the_stated_rate():
+    def misses(seed):
+        seen = []
+        options = {"epsilon": 0.05, "delta": 0.2, "on_progress": seen.append}
+        jaxmdp.evaluate(jax.random.key(seed), TABLE, POLICIES, horizon=1, **options)
+        return not all(holds(step, GAINS).all() for step in seen)
+
+    assert not cases.too_many([misses(seed) for seed in range(40)], 0.2)
+
+
+def test_copies_that_hit_the_cap_widen_the_interval_and_are_never_dropped():
+    laws = np.repeat([[[0.25] * 4]] * 2 + [[[0.5, 0.5, 0, 0]]] * 2, 2, axis=1)
+    mdp = jaxmdp.tabular(laws, [0.0, 0.0, 1.0, 1.0])
+    options = {"epsilon": 0.002, "max_depth": 8, "horizon": 1}
+    result = incomplete(KEY, mdp, POLICIES, match="raise max_depth", **options)
+    assert (result.status == Status.DEPTH_EXCEEDED).all()
+    assert np.isnan(result.gain).all()
+    assert holds(result, 1 / 3).all()
+    unfinished = result.num_unfinished / result.num_copies
+    assert (unfinished > 0).all()
+    assert (unfinished < result.upper - result.lower).all()
+    assert (result.upper - result.lower <= 2 * unfinished).all()
+
+
+def test_a_few_unfinished_copies_do_not_stop_a_wide_enough_request():
+    options = {"epsilon": 0.1, "max_depth": 12}
+    result = jaxmdp.evaluate(KEY, TABLE, POLICIES, **options)
+    assert result.num_unfinished.any()
+    assert holds(result, GAINS).all()
+    assert holds(result, result.gain).all()
+
+
+def test_running_out_of_copies_keeps_the_wider_intervals():
+    with pytest.raises(IncompleteError, match=r"policy 0, .*max_copies") as caught:
+        jaxmdp.evaluate(KEY, TABLE, POLICIES, epsilon=1e-3, max_copies=100)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert str(error) == str(caught.value)
+    assert (error.result.num_copies == 100).all()
+    assert (error.result.status == Status.COPIES_EXCEEDED).all()
+    assert holds(error.result, GAINS).all()
+
+
+def test_periodic_policies_without_laziness_fail_before_any_copy():
+    options = {"epsilon": 0.05, "laziness": 0}
+    result = incomplete(KEY, TABLE, POLICIES[2], match="keep laziness", **options)
+    assert result.num_copies == 0
+
+
+def test_a_simulator_that_cannot_coalesce_fails_by_name_and_spares_the_rest():
+    mdp = cases.simulator(LAWS, REWARDS)
+    options = {"epsilon": 0.02, "max_depth": 2**21, "policy_names": cases.POLICY_NAMES}
+    result = incomplete(KEY, mdp, POLICIES, match="^policy 'multichain': ", **options)
+    assert result.status.tolist() == [Status.DEPTH_EXCEEDED] + [Status.OK] * 3
+    assert result.num_copies[0] == 0
+    assert (result.lower[0], result.upper[0]) == pytest.approx((-1.5, 1), abs=1e-5)
+    assert holds(result, GAINS).all()
+
+
+def test_a_slow_simulator_is_not_mistaken_for_a_stuck_one():
+    leak = 5e-5
+    laws = (1 - leak) * LAWS + leak / 4
+    policies = POLICIES[[0, 1, 1, 1]]
+    mdp, options = cases.simulator(laws, REWARDS), {"max_depth": 2**20, "horizon": 1}
+    result = incomplete(
+        KEY, mdp, policies, match="max_copies", epsilon=0.1, max_copies=2, **options
+    )
+    assert (result.status == Status.COPIES_EXCEEDED).all()
+    assert not result.num_unfinished.any()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"successors": (0, 1, 2, 4)}, "next state 4 .* num_states is 4"),
+        ({"successors": (0, 1, 2, -1)}, "next state -1"),
+        ({"low": 0.125}, r"reward 0.0, and reward_range is \(0.125, 1.0\)"),
+        ({"low": 2.0}, "low <= high"),
+    ],
+)
+def test_a_faulty_simulator_is_shown_a_step_at_fault(fault, message):
+    mdp = cases.simulator(LAWS, REWARDS, **fault)
+    with pytest.raises(ValueError, match=message):
+        jaxmdp.evaluate(KEY, mdp, UNICHAIN, epsilon=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epsilon": 0}, "epsilon must be positive"),
+        ({"epsilon": np.nan}, "epsilon must be positive"),
+        ({"epsilon": 1e-9}, "JAX_ENABLE_X64"),
+        ({"delta": 1}, "delta must lie"),
+        ({"max_copies": 0}, "max_copies must be between"),
+        ({"max_depth": 1.5}, "max_depth must be a static integer"),
+        ({"horizon": 0}, "horizon must be between"),
+        ({"laziness": 1}, "laziness must be"),
+        ({"objective": "total"}, "objective must be"),
+        ({"objective": "episode"}, "needs a model whose episodes end"),
+        ({"policy_names": ["one"]}, "4 policies but 1 names"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        jaxmdp.evaluate(KEY, TABLE, POLICIES, **{"epsilon": 0.1} | options)
+
+
+@pytest.mark.parametrize("objective", ["step", "episode"])
+@pytest.mark.parametrize("kind", ["table", "simulator"])
+def test_episodes_give_return_and_length_beside_the_gain(kind, objective):
+    mdp = EPISODIC
+    if kind == "simulator":
+        mdp = cases.simulator(*cases.episodes(), episodic=True)
+    options = {"epsilon": 0.02, "objective": objective, "max_depth": 2**14}
+    result = jaxmdp.evaluate(KEY, mdp, cases.EPISODE_POLICIES, **options)
+    ends = np.isfinite(cases.EPISODE_LENGTHS)
+    assert holds(result, cases.EPISODE_GAINS).all()
+    assert holds(result, cases.EPISODE_LENGTHS, "length").all()
+    assert holds(result, cases.EPISODE_RETURNS, "return")[ends].all()
+    np.testing.assert_allclose(result.episode_return, cases.EPISODE_RETURNS, atol=0.04)
+    if objective == "episode":
+        width = result.episode_return_upper - result.episode_return_lower
+        assert (width[ends] <= 0.04).all()
+        assert (result.status == np.where(ends, 0, Status.NEVER_FINISHES)).all()
+    else:
+        assert (result.status == Status.OK).all()
+
+
+def test_an_epsilon_below_the_rounding_of_a_whole_episode_is_refused():
+    laws, rewards = cases.episodes()
+    laws[2, :, 2:] = 0.999, 0.001
+    mdp = jaxmdp.tabular(laws, rewards, terminal=np.arange(4) == 3)
+    options = {"epsilon": 1e-4, "objective": "episode", "horizon": 4096}
+    with pytest.raises(ValueError, match="episodes as long as those of policy 0"):
+        jaxmdp.evaluate(KEY, mdp, cases.EPISODE_POLICIES, max_copies=999, **options)
+
+
+def test_one_stochastic_policy_with_vector_rewards_and_episodes():
+    laws, rewards = cases.episodes()
+    mdp = cases.simulator(laws, np.stack([rewards, -rewards / 2], -1), episodic=True)
+    policy = [[0.5, 0.5], [1, 0], [1, 0], [1, 0]]
+    result = jaxmdp.evaluate(KEY, mdp, policy, epsilon=0.02, objective="episode")
+    returns = (0.5 + 0.625) / 2 * np.array([1, -0.5])
+    assert result.gain.shape == result.episode_return.shape == (2,)
+    assert result.status.shape == result.episode_length.shape == ()
+    assert holds(result, returns / 2.5).all()
+    assert holds(result, returns, "return").all()
+    assert (result.episode_return_upper - result.episode_return_lower <= 0.04).all()
+    with pytest.raises(ValueError, match="scalar reward"):
+        jaxmdp.select_best(KEY, mdp, policy, epsilon=0.02)
+    with pytest.raises(ValueError, match="only the deterministic"):
+        jaxmdp.evaluate(KEY, mdp, policy, epsilon=0.02, all_policies=True)
+
+
+def test_the_queue_takes_a_fortieth_of_the_copies_that_hoeffding_needs():
+    queue = jaxmdp.zoo.make("queue")
+    low, high = queue.mdp.reward_range
+    result = jaxmdp.evaluate(KEY, queue.mdp, queue.policies, epsilon=(high - low) / 500)
+    assert holds(
+        result, jaxmdp.exact.evaluate(queue.table(), queue.policies).gain
+    ).all()
+    assert len(queue.policies) == 16
+    assert result.num_copies.max() <= np.log(2 * 16 / 0.05) / (2 * 0.002**2) / 40
