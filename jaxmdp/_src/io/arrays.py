@@ -71,7 +71,7 @@ def read_npz(path: PathLike) -> Arguments:
         for name, member in known.items():
             try:
                 file = archive.open(member)
-            except RuntimeError as error:  # Encrypted, or compressed in another way.
+            except (OSError, RuntimeError) as error:  # Damaged, or encrypted.
                 raise ValueError(f"{name} cannot be opened: {error}") from None
             with naming(name), file:
                 arrays[name] = _read_array(file, member.file_size)
@@ -99,9 +99,9 @@ def _as_arguments(arrays: Arguments) -> Arguments:
         for name in ("probabilities", "rewards", "successors", "episode_ends"):
             if name in arrays and arrays[name].shape == shape:
                 arrays[name] = arrays[name][:, None]
-    probabilities = arrays["probabilities"]
-    pairs = math.prod(np.shape(arrays.get("counts", probabilities))[:2])
-    limits.check_model(pairs, 1, int(np.count_nonzero(probabilities)))
+    pairs = arrays["counts" if "counts" in arrays else "probabilities"].shape[:2]
+    entries = int(np.count_nonzero(arrays["probabilities"]))
+    limits.check_model(math.prod(pairs), 1, entries)
     return arrays
 
 

@@ -126,9 +126,8 @@ def choose_reward(names: Sequence[str], reward: str | None) -> int | None:
 
 
 def uniform_start(initial: Sequence[int], num_states: int) -> Any:
-    """The law that is uniform over the states labelled init."""
+    """The law that is uniform over the states labelled init, or else state 0."""
     if not initial:
-        note("no state is labelled init, so runs start in state 0")
         return 0
     law = np.zeros(num_states)
     law[list(initial)] = 1

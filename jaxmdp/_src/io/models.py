@@ -88,9 +88,13 @@ def load(
 
 
 def _note_first_state(path: PathLike, mdp: TabularMDP) -> None:
-    """Sorting a CSV file's rows moves the start, so say where it is if that matters."""
-    if mdp.state_names is None or suffix_of(path, _OPTIONS) not in SHEETS:
+    """Says where runs start, for a file that does not."""
+    suffix = suffix_of(path, _OPTIONS)
+    if suffix not in (".npz", *SHEETS):
+        note("no state is labelled init, so runs start in state 0")
+    if suffix not in SHEETS or mdp.state_names is None:
         return
+    # Sorting the rows moves the start, which matters unless all states communicate.
     table = mdp.transitions
     edges = (table.rows() // mdp.num_actions, table.successors)
     graph = sparse.csr_array((table.probabilities, edges), shape=mdp.start.shape * 2)
