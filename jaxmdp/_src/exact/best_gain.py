@@ -1,11 +1,12 @@
 """Multichain policy iteration: first improve the gain, and then the bias."""
 
+import contextlib
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxmdp._src.exact.choices import ROUNDING, Choices, Mask, Policy, improved
+from jaxmdp._src.exact.choices import ROUNDING, Choices, Mask, Policy, improved, taken
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.exact.systems import OUT_OF_RANGE
 from jaxmdp._src.exact.walks import Vector
@@ -57,10 +58,15 @@ def _scale(choices: Choices) -> float:
     return float(np.abs(choices.rewards).max())
 
 
-def _assess(choices: Choices, policy: Policy) -> _Standing:
+def _long_run(choices: Choices, policy: Policy) -> tuple[LongRun, Vector, Vector]:
+    """A policy's chain, its rewards and its gain."""
     matrix, rewards = choices.chain(policy)
     run = LongRun(matrix, choices.builder.durations)
-    gain = run.gain(rewards)
+    return run, rewards, run.gain(rewards)
+
+
+def _assess(choices: Choices, policy: Policy) -> _Standing:
+    run, rewards, gain = _long_run(choices, policy)
     bias = run.bias(rewards, gain)
     sizes = run.until_root(np.abs(rewards) + np.abs(gain)) + np.abs(bias)
     return _Standing(policy, gain, bias, sizes)
@@ -92,36 +98,51 @@ def _step(
     level = choices.allowed
     if np.ptp(now.gain) > (error := caution * now.gain_error()):
         rises = now.gain[choices.moves.indices] - now.gain[choices.sources]
-        uneven = np.abs(rises) > error
-        advantages = choices.sum_over_moves(rises * uneven)
-        errors = choices.sum_over_moves(uneven)
-        policy = improved(now.policy, advantages, error * errors, usable)
+        rises[np.abs(rises) <= error] = 0
+        policy = _towards_more_gain(choices, now, usable, rises, error)
         if (policy != now.policy).any():
             return policy, 0.0
         # A closed class has one gain, so only these pairs can be in a better one.
-        level = level & (errors == 0)
+        level = level & (choices.sum_over_moves(rises != 0) == 0)
     if not np.isfinite(now.bias).all():
         raise ValueError(OUT_OF_RANGE)
     advantages, errors = choices.advantages(now.bias, now.sizes, now.gain)
     policy = improved(now.policy, advantages, caution * errors, level & usable)
-    if (policy == now.policy).all():
-        policy = _with_long_shots(choices, now, level, error)
-    others = level & (np.arange(level.shape[1]) != now.policy[:, None])
+    others = level & ~taken(now.policy, level)
     return policy, (advantages + errors)[others].max(initial=0)
 
 
-def _with_long_shots(
-    choices: Choices, now: _Standing, level: Mask, error: float
+def _towards_more_gain(
+    choices: Choices, now: _Standing, usable: Mask, rises: Vector, error: float
 ) -> Policy:
-    """Tries for the best class by way of the pairs that seem to change nothing.
+    """The usual step on the gain, and two trials that see further than one step.
 
-    A try that costs no gain can be repeated until it works, even if its chance is
-    too small to show in one step.
+    Heading for the best class spares an iteration for each state on the way. Heading
+    for any pair that may raise the gain finds the long shots that can be repeated at
+    no cost until they work, although their chance is too small to show in one step.
     """
-    goal = now.gain >= now.gain.max() - error
-    usable = level | (np.arange(level.shape[1]) == now.policy[:, None])
-    trial = choices.head_for(goal, usable & choices.allowed, now.policy)[0]
-    if (trial == now.policy).all():
-        return now.policy
-    better = _assess(choices, trial).gain > now.gain + 100 * error
-    return np.where(better[: len(trial)], trial, now.policy)
+    present = taken(now.policy, usable)
+    advantages = choices.sum_over_moves(rises)
+    errors = error * choices.sum_over_moves(rises != 0)
+    bar = errors + np.maximum(advantages[present], 0)[:, None]
+    policy = improved(now.policy, advantages, bar, usable)
+    harmless = usable & (present | (advantages >= -errors))
+    rising = harmless & (choices.sum_over_moves(rises > 0) > 0)
+    goal = np.zeros(len(now.gain), bool)
+    goal[: len(policy)] = rising.any(1)
+    settled = rising[taken(policy, usable)] | ~rising.any(1)
+    long_shots = np.where(settled, policy, rising.argmax(1))
+    trials = [choices.head_for(goal, harmless, long_shots)[0]]
+    if (policy != now.policy).any():
+        best_class = now.gain >= now.gain.max() - error
+        trials.append(choices.head_for(best_class, usable, now.policy)[0])
+    best = now.gain[: len(policy)]
+    for trial in trials:
+        if (trial == now.policy).all():
+            continue
+        # A trial that is too stiff to evaluate is no loss.
+        with contextlib.suppress(ValueError):
+            gain = _long_run(choices, trial)[2][: len(policy)]
+            better = gain > best + 100 * error
+            policy, best = np.where(better, trial, policy), np.where(better, gain, best)
+    return policy

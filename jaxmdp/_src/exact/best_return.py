@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxmdp._src.exact.choices import ROUNDING, Choices, Mask, Policy, improved
+from jaxmdp._src.exact.choices import ROUNDING, Choices, Mask, Policy, improved, taken
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.exact.systems import OUT_OF_RANGE, Systems
 from jaxmdp._src.exact.walks import TrappedError, Vector, stopped_walk
@@ -20,6 +20,10 @@ def best_return_policy(choices: Choices) -> Policy:
         advantages, errors = choices.advantages(returns, sizes, np.zeros_like(returns))
         proposal = improved(policy, advantages, caution * errors, usable)
         proposal = _without_loops(choices, proposal, policy, stops)
+        if (proposal == policy).all():
+            tied = usable & (advantages >= -errors) & ~taken(policy, usable)
+            bar = returns + 1e4 * caution * ROUNDING * sizes
+            proposal = _with_long_shots(choices, policy, tied, stops, bar)
         if (proposal == policy).all():
             return policy
         policy, before = proposal, returns
@@ -75,6 +79,27 @@ def _returns(choices: Choices, policy: Policy, stops: Mask) -> tuple[Vector, Vec
     except TrappedError:
         raise ValueError(OUT_OF_RANGE) from None
     return systems.totals(rewards), np.abs(systems.totals(np.abs(rewards)))
+
+
+def _with_long_shots(
+    choices: Choices, policy: Policy, tied: Mask, stops: Mask, bar: Vector
+) -> Policy:
+    """Tries the pairs that seem to change nothing, and keeps those that clear `bar`.
+
+    A free try can be repeated until it works, even if its chance is too small to
+    show in one step.
+    """
+    if not tied.any():
+        return policy
+    trial = np.where(tied.any(1), tied.argmax(1), policy).astype(np.int32)
+    can_stop = reachable_from(choices.chain(trial)[0].T.tocsr(), stops)
+    trial = np.where(can_stop[:-1], trial, policy)
+    try:
+        returns, sizes = _returns(choices, trial, stops)
+    except ValueError:
+        return policy  # The trial is too stiff to evaluate, and `policy` is not.
+    better = (returns - 1e4 * ROUNDING * sizes > bar)[:-1]
+    return _without_loops(choices, np.where(better, trial, policy), policy, stops)
 
 
 def _without_loops(

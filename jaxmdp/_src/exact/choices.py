@@ -86,11 +86,15 @@ class Choices:
         return heading.astype(np.int32), parents >= 0
 
 
+def taken(policy: Policy, like: Mask) -> Mask:
+    """`[S, A]`, the pairs that `policy` uses."""
+    return np.asarray(np.arange(like.shape[1]) == policy[:, None])
+
+
 def improved(
     policy: Policy, advantages: Vector, errors: Vector, usable: Mask
 ) -> Policy:
     """Takes the best usable action wherever it is clearly better than the present one."""
-    residuals = np.abs(np.take_along_axis(advantages, policy[:, None], 1))
-    better = usable & (advantages > errors + residuals)
+    better = usable & (advantages > errors) & ~taken(policy, usable)
     best = np.where(better, advantages, -np.inf).argmax(1)
     return np.where(better.any(1), best, policy).astype(np.int32)
