@@ -11,6 +11,7 @@ from scipy.sparse.linalg import splu
 
 import jaxmdp
 from experiments import common
+from experiments.apprenticeship import random_game
 from jaxmdp._src.apprenticeship.program import linear_program
 from jaxmdp._src.models.chains import ChainBuilder
 from jaxmdp.apprenticeship import mwal, published_counts
@@ -68,9 +69,9 @@ class PolicyIteration:
         return self.law, gain
 
 
-def published_loop(mdp, features, means, seconds):
-    """Algorithm 2 at Theorem 8's rate, until `GAP` or for so many seconds."""
-    count, began = len(means), time.perf_counter()
+def published_gaps(mdp, features, means):
+    """Algorithm 2 at Theorem 8's rate. Yields the gap after each round."""
+    count = len(means)
     beta = math.sqrt(math.log(count) / published_counts(count, epsilon=EPSILON)[0])
     planner, weights = PolicyIteration(mdp), np.full(count, 1 / count)
     total, upper = np.zeros(count), math.inf
@@ -80,13 +81,22 @@ def published_loop(mdp, features, means, seconds):
         total, upper = total + difference, min(upper, gain - weights @ means)
         weights *= np.exp(-beta * (difference + 1) / 2)
         weights /= weights.sum()
-        gap, spent = upper - total.min() / rounds, time.perf_counter() - began
-        if gap <= GAP or spent > seconds:
-            return rounds, gap, spent
+        yield upper - total.min() / rounds
+
+
+def time_numpy(problem, timed_rounds):
+    """Rounds and seconds: for Theorem 8's count, extrapolated, and up to `GAP`."""
+    gaps, began = published_gaps(*problem), time.perf_counter()
+    rounds = next(n for n, gap in enumerate(gaps, 1) if gap <= GAP)
+    stopped = time.perf_counter() - began
+    more = sum(1 for _ in itertools.islice(gaps, timed_rounds))
+    each = (time.perf_counter() - began - stopped) / more
+    prescribed = published_counts(len(problem[2]), epsilon=EPSILON)[0]
+    return (prescribed, stopped + each * (prescribed - rounds)), (rounds, stopped)
 
 
 def time_mwal(mdp, features, means):
-    """The rounds, the gap, and the seconds of a warm call and of the first."""
+    """The rounds, and the seconds of a warm call and of the first."""
 
     def run():
         key = jax.random.key(0)
@@ -97,21 +107,24 @@ def time_mwal(mdp, features, means):
     first = time.perf_counter() - began
     if not found.gap <= GAP:
         raise RuntimeError(f"mwal stopped at a gap of {found.gap}")
-    return int(found.num_rounds), float(found.gap), common.best_time(run, 1), first
+    return int(found.num_rounds), common.best_time(run, 2), first
 
 
-def against_numpy(problem, seconds):
-    rounds, gap, warm, first = time_mwal(*problem)
-    their_rounds, their_gap, spent = published_loop(*problem, seconds)
-    cut, more = ("", "") if their_gap <= GAP else (", stopped early", "over ")
-    yield f"NumPy, published rate{cut}", f"{their_rounds:,}", their_gap, spent, "1"
-    yield "mwal", rounds, gap, warm, f"{more}{spent / warm:,.0f}"
-    yield "mwal, first call", rounds, gap, first, f"{more}{spent / first:,.1f}"
+def against_numpy(name, problem, timed_rounds):
+    rounds, warm, first = time_mwal(*problem)
+    published, stopped = time_numpy(problem, timed_rounds)
+    for method, (count, seconds) in {
+        f"NumPy, as published (extrapolated from {timed_rounds:,} rounds)": published,
+        "NumPy, published rate, stopped by the gap": stopped,
+        "mwal, first call, with compilation": (rounds, first),
+        "mwal": (rounds, warm),
+    }.items():
+        yield name, method, f"{count:,}", seconds, seconds / warm
 
 
 def against_program(name, problem):
     mdp, features, means = problem
-    rounds, _, warm, _ = time_mwal(*problem)
+    rounds, warm, _ = time_mwal(*problem)
     by_pair = np.repeat(features[:, None], mdp.num_actions, 1)
     began = time.perf_counter()
     linear_program(mdp, by_pair, means)
@@ -124,10 +137,11 @@ def against_program(name, problem):
 def main(arguments: list[str] | None = None) -> None:
     quick = common.parser(__doc__).parse_args(arguments).quick
     print(common.hardware())
-    common.print_table(
-        ("Method", "Rounds", "Gap", "Seconds", "Times as fast"),
-        against_numpy(gridworld(16), seconds=0.5 if quick else 45),
-    )
+    rows = list(against_numpy("gridworld", gridworld(16), 10 if quick else 1000))
+    if not quick:
+        mdp, features, _, means = random_game(0)
+        rows += against_numpy("random", (mdp, features, means), 20_000)
+    common.print_table(("Model", "Method", "Rounds", "Seconds", "Times mwal's"), rows)
     cases = [("gridworld", gridworld, size) for size in (16, 32, 64)]
     cases += [("dense", dense_model, states) for states in (128, 512)]
     common.print_table(

@@ -28,6 +28,8 @@ def test_random_models_come_within_four_hundredths_of_the_value(seed):
     reached = models.advantage(table, features, found.policy, means)
     assert (found.status, found.num_rounds) == (Status.OK, 10_000)
     assert value - reached <= found.gap < 0.04
+    # One best response to equal weights can be within 0.04 too.
+    assert value - reached < (value - found.lower[0]) / 2
     assert reached > 0
     # Bounds made from the noisy estimates would cross v* in the first rounds.
     assert (found.lower <= value).all()

@@ -43,7 +43,7 @@ def test_regret_stays_under_the_bound(sequence, rate):
     losses = sequence()
     run = hedge(losses, learning_rate=rate)
     assert run.regret == pytest.approx(regret(run.weights, losses), abs=0.01)
-    assert run.regret < BOUND
+    assert run.regret < 9 / 16 * BOUND  # What the published rate really ensures.
 
 
 def test_the_sequences_defeat_following_the_leader_and_not_learning():

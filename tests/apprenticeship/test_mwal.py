@@ -207,21 +207,25 @@ def test_a_users_planner_is_followed_but_not_trusted():
     table = models.stay_or_switch(leak=0)
     mdp = jaxmdp.tabular(table, np.zeros(2))
 
-    def play(action):
+    def play(action, rate):
         def stubborn(key, rewards, bias):
             return jnp.full(2, action), bias
 
         options = {"num_rounds": 20, "planner": stubborn, "exploration": 0.01}
-        return mwal(KEY, mdp, np.eye(2), [0.5, 0.5], **options)
+        return mwal(KEY, mdp, np.eye(2), [0.5, 0.5], learning_rate=rate, **options)
 
-    found = jax.vmap(play)(jnp.array([SWITCH, STAY, 2]))
+    found = jax.vmap(play)(jnp.array([SWITCH, STAY, 2, STAY]), 2.5 - jnp.arange(4))
     assert (found.policies[0] == SWITCH).all()
     # Its own gains would make the gap 0, though it is 0.41 short of v* = 0.
     assert found.gap[0] >= -models.advantage(table, np.eye(2), [SWITCH] * 2, 0.5) > 0.4
     assert (found.policy[1] > 0).all()
     shares = models.long_run_shares(table, found.policy[1])
     np.testing.assert_allclose(shares, found.features[1], atol=0.01)
-    assert found.status.tolist() == [Status.OK, Status.OK, Status.INVALID_POLICY]
+    faults = [
+        Status.INVALID_POLICY,
+        Status.INVALID_INPUT,
+    ]  # No action 2; a rate of -0.5.
+    assert found.status.tolist() == [Status.OK, Status.OK, *faults]
 
 
 def test_theorem_8_holds_with_its_published_constants():

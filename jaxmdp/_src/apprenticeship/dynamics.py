@@ -50,6 +50,11 @@ class Dynamics:
         """`[S, A]`, the pairs that can occur."""
         return self.allowed & self.live[:, None]
 
+    @property
+    def roundoff(self) -> float:
+        """The spacing at 1 of the floats in use."""
+        return float(np.finfo(self.start.dtype).eps)
+
     def expect(self, values: Array) -> Array:
         """The mean `[S, A]` over each pair's entries of `values` `[T]`."""
         sums = jax.ops.segment_sum(

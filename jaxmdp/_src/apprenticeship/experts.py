@@ -42,7 +42,7 @@ class KnownExpert:
 
     def status(self, key: Array) -> Array:
         """Whether `difference` can be trusted, beyond what it reports itself."""
-        return jnp.int32(Status.OK)
+        return jnp.array(Status.OK, jnp.int32)
 
 
 @record
@@ -93,7 +93,7 @@ class AskedExpert:
         then measure the policy against that class, and there is no gap to show it.
         """
         if not callable(self.policy):
-            return jnp.int32(Status.OK)
+            return jnp.array(Status.OK, jnp.int32)
         chain = MDP(
             _follow,
             self,

@@ -86,9 +86,9 @@ def empty_tally(dynamics: Dynamics) -> Tally:
     return Tally(settled=zero, recent=zero, votes=jnp.zeros_like(zero.exponent))
 
 
-def tally_error(count: Array) -> Array:
-    """A bound on the relative rounding error of `Tally.mean`."""
-    return (jnp.minimum(count, _BLOCK) + count // _BLOCK) * jnp.finfo(float).eps  # type: ignore[no-any-return]
+def tally_roundings(count: Array) -> Array:
+    """The most roundings that a term of `Tally.mean` has been through."""
+    return jnp.minimum(count, _BLOCK) + count // _BLOCK
 
 
 def mean_features(shares: Array, features: Array) -> Array:

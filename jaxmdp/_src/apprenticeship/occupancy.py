@@ -70,7 +70,7 @@ def rounding_error(dynamics: Dynamics) -> float:
 
     Rounding the table alone can move a share by one unit for each state.
     """
-    return 2 * (len(dynamics.rank) + 8) * float(jnp.finfo(dynamics.start.dtype).eps)
+    return 2 * (len(dynamics.rank) + 8) * dynamics.roundoff
 
 
 def _band(dynamics: Dynamics, policy: Array) -> tuple[Array, Array]:

@@ -35,7 +35,7 @@ def best_response(
     the best, or as near as rounding lets it be seen. It cannot converge where the
     best gain differs from state to state, though the actions still come right.
     """
-    live, eps = dynamics.live, jnp.finfo(rewards.dtype).eps
+    live, eps = dynamics.live, dynamics.roundoff
     rewards = jnp.where(dynamics.allowed, rewards, -jnp.inf)
 
     def backup(bias: Array) -> Array:
@@ -50,7 +50,7 @@ def best_response(
     def converged(bias: Array, gains: Array) -> Array:
         low, high = extremes(gains)
         noise = 4 * eps * (jnp.abs(bias).max() + jnp.abs(high))
-        return high - low <= jnp.maximum(tolerance, noise)  # type: ignore[no-any-return]
+        return high - low <= jnp.maximum(tolerance, noise)
 
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:
         return (carry[0] < _MAX_SWEEPS) & ~converged(*carry[1:])
@@ -79,7 +79,7 @@ def gain_bound(dynamics: Dynamics, rewards: Array, bias: Array) -> Array:
     ).sum()
     error = (terms + 4) * (jnp.abs(rewards) + dynamics.expect(jnp.abs(rises)))
     error += restart_error * dynamics.expect(dynamics.successors == len(bias))
-    bounds = rewards + dynamics.expect(rises) + jnp.finfo(rewards.dtype).eps * error
+    bounds = rewards + dynamics.expect(rises) + dynamics.roundoff * error
     return bounds.max(where=dynamics.usable, initial=-jnp.inf)
 
 

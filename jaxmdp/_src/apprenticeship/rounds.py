@@ -72,7 +72,7 @@ def _play(key: Array, game: Game) -> Mixture:
     start = _first_progress(game)
     bounds = jnp.full(game.num_rounds, jnp.nan)
     history = (jnp.tile(start.actions, (game.num_rounds, 1)), bounds, bounds)
-    Carry = tuple[_Progress, tuple[Array, ...]]
+    Carry = tuple[_Progress, tuple[Array, Array, Array]]
     # With one feature the weights cannot change, so one best response is the answer.
     most = game.num_rounds if game.features.shape[2] > 1 else 1
 
@@ -84,7 +84,7 @@ def _play(key: Array, game: Game) -> Mixture:
         before, history = carry
         now = _round(jax.random.fold_in(key, before.count), game, means, before)
         latest = (now.actions, now.lower, now.upper)
-        return now, jax.tree.map(
+        return varying_like(now, before.count), jax.tree.map(
             lambda h, x: h.at[before.count].set(x), history, latest
         )
 
@@ -118,7 +118,7 @@ def _first_progress(game: Game) -> _Progress:
 
 def _certified(game: Game, now: _Progress) -> Array:
     if game.epsilon is None:
-        return jnp.bool_(False)
+        return jnp.zeros((), bool)
     return now.upper - now.lower <= game.epsilon
 
 
@@ -143,9 +143,10 @@ def _round(
     tally = before.tally.add(taken, found, count)
 
     means, error = expert
-    slack = (2 * len(weights) + 8) * jnp.finfo(float).eps
+    slack = (2 * len(weights) + 8) * dynamics.roundoff
     own = mixture.mean_features(tally.mean(count).narrow(), game.features)
-    own *= 1 - rounding_error(dynamics) - mixture.tally_error(count) - slack
+    summing = mixture.tally_roundings(count) * dynamics.roundoff
+    own *= 1 - rounding_error(dynamics) - summing - slack
     gain = jnp.fmin(planner.gain_bound(dynamics, rewards, bias), 1)
     upper = gain * (1 + slack) - (weights * means).sum() * (1 - error - slack)
     return _Progress(

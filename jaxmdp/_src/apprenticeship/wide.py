@@ -8,6 +8,7 @@ the range, but they lose digits as they grow.
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxmdp._src.pytrees import record
@@ -17,7 +18,7 @@ _ZERO_EXPONENT = -(2**29)
 
 def _power_of_two(exponent: Array, dtype: Any) -> Array:
     """Exact, which `exp2` is not. Zero below the type's range."""
-    info = jnp.finfo(dtype)
+    info = np.finfo(dtype)
     biased = jnp.maximum(exponent + (info.maxexp - 1), 0).astype(f"int{info.bits}")
     return lax.bitcast_convert_type(biased << info.nmant, dtype)
 
@@ -71,7 +72,7 @@ class Wide:
 
 def widen(values: Array, exponent: Array | int = 0) -> Wide:
     """`values * 2**exponent`, with mantissas in [1, 2)."""
-    info = jnp.finfo(values.dtype)
+    info = np.finfo(values.dtype)
     bits = lax.bitcast_convert_type(values, f"int{info.bits}")
     shift = (bits >> info.nmant).astype(jnp.int32) - (info.maxexp - 1)
     positive = values >= info.tiny
