@@ -6,6 +6,17 @@ import pytest
 
 from jaxmdp._src.cli.main import main
 
+# From "start", "safe" ends the episode with 1, "slow" ends it a step later with 1.5,
+# and "stall" stays for ever and is paid 2 a step.
+EPISODES = """\
+state,action,next_state,probability,reward
+start,safe,end,1,1
+start,slow,detour,1,0
+start,stall,start,1,2
+detour,slow,end,1,1.5
+end,safe,end,1,0
+"""
+
 
 @dataclasses.dataclass
 class Ending:
@@ -62,3 +73,15 @@ def machine(tmp_path):
     """A user's file, `machine.py`, in the folder where commands run."""
     source = Path(__file__).with_name("machine.py").read_text()
     (tmp_path / "machine.py").write_text(source)
+
+
+@pytest.fixture
+def episodes(run):
+    """The arguments for a model with episodes, and three policies."""
+    Path("episodes.csv").write_text(EPISODES)
+    for action in ("safe", "slow", "stall"):
+        rows = f"state,action\nstart,{action}\ndetour,slow\nend,safe\n"
+        Path(f"{action}.csv").write_text(rows)
+    return (
+        "episodes.csv --restart --policy safe.csv --policy stall.csv --policy slow.csv"
+    )

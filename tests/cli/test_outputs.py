@@ -16,17 +16,6 @@ from jaxmdp._src.plot import intervals
 
 NAMES = ["=1+1", "[bold]x[/]", "$\\frac$", "a\x1b[2Jb", ":smile:"]
 
-# From "start", "safe" ends the episode with 1, "slow" ends it a step later with 1.5,
-# and "stall" stays for ever and is paid 2 a step.
-EPISODES = """\
-state,action,next_state,probability,reward
-start,safe,end,1,1
-start,slow,detour,1,0
-start,stall,start,1,2
-detour,slow,end,1,1.5
-end,safe,end,1,0
-"""
-
 
 @pytest.fixture
 def named(run):
@@ -39,17 +28,6 @@ def named(run):
         ")\n"
     )
     return "evaluate named.py:problem"
-
-
-@pytest.fixture
-def episodes(run):
-    Path("episodes.csv").write_text(EPISODES)
-    for action in ("safe", "slow", "stall"):
-        rows = f"state,action\nstart,{action}\ndetour,slow\nend,safe\n"
-        Path(f"{action}.csv").write_text(rows)
-    return (
-        "episodes.csv --restart --policy safe.csv --policy stall.csv --policy slow.csv"
-    )
 
 
 def test_names_stay_text_in_the_terminal_json_and_a_spreadsheet(run, named):
@@ -111,6 +89,11 @@ def test_sampled_episodes_agree_with_exact_ones(run, episodes):
     assert float(slow["episode_length_lower"]) < 2 < float(slow["episode_length_upper"])
 
 
+def test_absorbing_states_without_a_restart_get_a_note(run, episodes):
+    assert "--restart" in run("evaluate episodes.csv").err
+    assert "--restart" not in run(f"evaluate {episodes}").err
+
+
 def test_select_refuses_when_no_policy_finishes(refusal, episodes):
     message = refusal("select episodes.csv --restart --policy stall.csv")
     assert "no policy is sure to finish" in message
@@ -146,9 +129,18 @@ def test_inspect_estimates_the_time_to_merge(run):
 def test_a_converted_model_keeps_its_values(run, name):
     assert "50 states, 3 actions" in run(f"convert queue {name}").out
     result = run(f"evaluate {name} --json")
-    assert result.document["method"] == "exact"
+    assert (result.document["method"], result.err) == ("exact", "")
     gains = {key: entry["gain"] for key, entry in result.policies.items()}
     assert gains == pytest.approx({"uniform": -9.603582517, "optimal": -5.047350333})
+
+
+def test_results_are_saved_even_if_they_cannot_be_printed(run, named, monkeypatch):
+    def closed(report):
+        raise OSError("the terminal has gone")
+
+    monkeypatch.setattr("jaxmdp._src.cli.display.show", closed)
+    run(f"{named} --output r.json", code=2)
+    assert ":smile:" in Path("r.json").read_text()
 
 
 def test_repeated_policies_get_different_names(run):

@@ -62,7 +62,7 @@ def test_the_table_is_ranked_and_states_its_method_and_guarantee(run):
 
 
 def test_all_policies_costs_copies_and_is_stated(run):
-    line = f"{EVALUATE} --policy repair --epsilon 0.01"
+    line = f"{EVALUATE} --epsilon 0.01"
     plain, wider = run(line), run(f"{line} --all-policies")
     assert wider.document["all_policies"]
     copies = [r.policies["repair"]["num_copies"] for r in (plain, wider)]

@@ -72,13 +72,13 @@ SCHEMAS = [
     ("select two-state --method exact", f"{HEAD} best", ENTRY),
     ("evaluate two-state --epsilon 0.1", SAMPLED, ENTRY),
     ("select machine.py:costly --epsilon 0.5", f"{SAMPLED} num_calls best", ENTRY),
-    ("evaluate ends.csv --restart", HEAD, f"{ENTRY} {EPISODES}"),
+    ("evaluate {}", HEAD, f"{ENTRY} {EPISODES}"),
     (
-        "evaluate ends.csv --restart --method both",
+        "evaluate {} --method both",
         SAMPLED,
         f"{ENTRY} {EPISODES} {EXACT}",
     ),
-    ("inspect ends.csv --restart", SIZES, STRUCTURE),
+    ("inspect {}", SIZES, STRUCTURE),
 ]
 
 
@@ -93,11 +93,8 @@ def test_flags_and_defaults():
 
 @pytest.mark.usefixtures("machine")
 @pytest.mark.parametrize(("line", "top", "entry"), SCHEMAS, ids=[s[0] for s in SCHEMAS])
-def test_json_keys(run, line, top, entry):
-    Path("ends.csv").write_text(
-        "state,next_state,probability,reward\na,b,1,1\nb,b,1,0\n"
-    )
-    document = run(line, "--json").document
+def test_json_keys(run, episodes, line, top, entry):
+    document = run(line.format(episodes), "--json").document
     assert document["schema"] == 1
     assert set(document) == {*top.split(), "policies"}
     assert set(document["policies"][0]) == set(entry.split())

@@ -23,15 +23,17 @@ def rank(request: Request) -> None:
     """Prints and saves the results, also those of a run that was cut short."""
     with terminal.results_only():
         report = _compute(request)
-    if request.as_json:
-        print(report.as_json())
-    else:
-        display.show(report)
-    _note_endless(report)
-    if request.output is not None:
-        report.save(request.output)
-    if request.plot is not None:
-        display.plot(report, request.plot)
+    try:
+        if request.as_json:
+            print(report.as_json())
+        else:
+            display.show(report)
+        _note_endless(report)
+    finally:  # A pipe into `head` may close early.
+        if request.output is not None:
+            report.save(request.output)
+        if request.plot is not None:
+            display.plot(report, request.plot)
     if report.shortfall is not None:
         terminal.incomplete(report.shortfall)
         raise typer.Exit(terminal.INCOMPLETE)

@@ -84,4 +84,18 @@ def _from_file(spec: str, options: dict[str, Any], restart: bool) -> TabularMDP:
             raise ValueError(
                 f"a model file has no option {name!r}; it has {', '.join(known)}"
             )
-    return io.load(spec, restart=restart, **options)
+    mdp = io.load(spec, restart=restart, **options)
+    if not mdp.episodic and mdp.rate is None and _absorbs_later(mdp):
+        terminal.note(
+            "a run that enters an absorbing state stays there for ever; --restart "
+            "would end an episode there"
+        )
+    return mdp
+
+
+def _absorbs_later(mdp: TabularMDP) -> bool:
+    """Whether a run can move into a state that no action leaves."""
+    sources = mdp.transitions.rows() // mdp.num_actions
+    stays = mdp.state_mask & (mdp.start == 0)
+    stays[sources[mdp.transitions.successors != sources]] = False
+    return bool(stays.any())

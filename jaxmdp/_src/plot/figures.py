@@ -14,12 +14,12 @@ FORMATS = ("png", "svg", "pdf")
 
 def check_path(path: PathLike) -> str:
     """The format that `path` asks for. Raises now if a figure cannot be saved so."""
-    import_extra("matplotlib.figure", extra="plot")
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise ValueError(
             f"cannot plot to {path}: the name must end in .png, .svg or .pdf"
         )
+    import_extra("matplotlib.figure", extra="plot")
     return kind
 
 
