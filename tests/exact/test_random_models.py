@@ -85,8 +85,9 @@ def test_every_value_against_high_precision(method, decades, seed):
 
 def episodic_model(seed, rewards_from=lambda rewards: rewards):
     law, rewards, mask = oracle.random_model(seed, states=6)
-    terminal = np.arange(6) >= 4 - seed % 2
+    terminal = np.arange(6) >= 4 + seed % 2
     terminal[1] |= seed % 3 == 0
+    law[3] = 0.9 * law[3] + 0.1 * np.eye(6)[5]
     start = np.array([0.7, 0, 0.3, 0, 0, 0])
     mask[terminal] = [True, False, False]
     mdp = jaxmdp.tabular(
@@ -137,8 +138,6 @@ def test_best_return_beats_every_policy_that_finishes(seed, minimize):
     sign = -1 if minimize else 1
     # No loop pays, and many are free, which tempts a solver never to finish.
     mdp, policies = episodic_model(seed, lambda rewards: sign * np.minimum(rewards, 0))
-    if not mdp.episodic:
-        return
     values = exact.evaluate(mdp, policies)
     assert (values.finishes == chain_structure(mdp, policies).finishes).all()
     assert (np.isnan(values.episode_return) == ~values.finishes).all()

@@ -108,6 +108,9 @@ def _step(
         raise ValueError(OUT_OF_RANGE)
     advantages, errors = choices.advantages(now.bias, now.sizes, now.gain)
     policy = improved(now.policy, advantages, caution * errors, level & usable)
+    if caution == 1 and (policy != now.policy).any():
+        further = choices.look_ahead(policy, now.bias, now.gain, errors, level & usable)
+        policy = further if (further != now.policy).any() else policy
     others = level & ~taken(now.policy, level)
     return policy, (advantages + errors)[others].max(initial=0)
 

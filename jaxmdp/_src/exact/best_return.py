@@ -11,7 +11,7 @@ from jaxmdp._src.models.table import describe
 
 
 def best_return_policy(choices: Choices) -> Policy:
-    """Of the policies that end an episode with probability 1, one of greatest return."""
+    """Of the policies that are sure to end an episode, one of greatest return."""
     policy, usable = _finishing(choices)
     stops = np.append(~usable.any(1), True)
     returns, sizes = _returns(choices, policy, stops)

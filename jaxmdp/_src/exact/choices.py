@@ -16,6 +16,8 @@ Policy = NDArray[np.int32]
 ROUNDING = 2e-14
 """The error allowed for in a sum, over the sum of its terms' sizes."""
 
+_SWEEPS = 60
+
 
 class Choices:
     """Every pair's moves to other nodes, with rewards signed so that more is better.
@@ -67,6 +69,25 @@ class Choices:
         terms += np.abs(self.rewards) + np.abs(gain)
         return self.rewards - gain + change, ROUNDING * terms
 
+    def look_ahead(
+        self, policy: Policy, values: Vector, gain: Vector, errors: Vector, usable: Mask
+    ) -> Policy:
+        """Improves `policy` on `values` as some sweeps of value iteration leave them.
+
+        Sweeps cost far less than the evaluations that they spare. They only raise
+        the values, so the result is no worse than the policy that these belong to.
+        """
+        states, values = len(policy), values.copy()
+        # Action by action, since NumPy is slow to reduce along a short last axis.
+        base = np.where(usable, self.rewards - gain[:states, None], -np.inf).T.copy()
+        leaving = self._leaving.T.copy()
+        for _ in range(_SWEEPS):
+            advantages = base - leaving * values[:states]
+            advantages += (self.moves @ values).reshape(states, -1).T
+            values[:states] += advantages.max(0, initial=0)
+        advantages = advantages.T - advantages[policy, np.arange(states), None].clip(0)
+        return improved(policy, advantages, errors + errors.max(1)[:, None], usable)
+
     def graph(self, usable: Mask) -> Any:
         """`[N, N]`, the moves of the `usable` pairs."""
         moves = keep_entries(self.moves, usable.ravel()[self.pairs])
@@ -94,7 +115,7 @@ def taken(policy: Policy, like: Mask) -> Mask:
 def improved(
     policy: Policy, advantages: Vector, errors: Vector, usable: Mask
 ) -> Policy:
-    """Takes the best usable action wherever it is clearly better than the present one."""
+    """Takes the best usable action wherever it clearly beats the present one."""
     better = usable & (advantages > errors) & ~taken(policy, usable)
     best = np.where(better, advantages, -np.inf).argmax(1)
     return np.where(better.any(1), best, policy).astype(np.int32)

@@ -11,7 +11,7 @@ from jaxmdp._src.models.policies import check_policies
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.pytrees import is_traced, record
 
-_DENSE_ENTRIES = 2**22
+_DENSE_ENTRIES = 2**23
 
 
 @record

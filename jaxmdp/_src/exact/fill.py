@@ -10,14 +10,14 @@ from jaxmdp._src.models.chains import entry_rows, keep_entries
 _ALWAYS_DENSE = 128
 _MOST_DENSE = 2048
 _MOST_FILL = 2 * 10**7
-_WIDEST_BAND = 1000
+_MOST_WORK = 10**9
 _WIDEST_SHEET = 2000
 # Six steps reach about 100 to 300 nodes of a plane grid, and thousands of an expander.
 _RADIUS, _LARGEST_FLAT_BALL = 6, 400
 
 
 def choose_method(moves: Any, size: int) -> Literal["dense", "sparse", "iterative"]:
-    """How to solve chains of `size` nodes that lie side by side, judging by the first."""
+    """How to solve chains of `size` nodes side by side, judging by the first."""
     first = moves.indptr[size]
     if size <= _ALWAYS_DENSE or (size <= _MOST_DENSE and first * 32 > size * size):
         return "dense"
@@ -26,7 +26,7 @@ def choose_method(moves: Any, size: int) -> Literal["dense", "sparse", "iterativ
     graph, width = _graph_and_width(moves[:size, :size])
     if size <= _MOST_DENSE:
         return "dense" if width * 4 > size else "sparse"
-    if width <= _WIDEST_BAND and width * size <= _MOST_FILL:
+    if width**2 * size <= _MOST_WORK and width * size <= _MOST_FILL:
         return "sparse"
     return "sparse" if width <= _WIDEST_SHEET and _is_flat(graph) else "iterative"
 

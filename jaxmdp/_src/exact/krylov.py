@@ -61,7 +61,8 @@ class Iteration:
         self._most_moves = moves.max() / least
 
     def totals(self, rewards: Vector) -> Vector:
-        return self._solve((rewards / self._leaving)[self._order], "N")[self._places]
+        per_move = (rewards / self._leaving)[self._order]
+        return self._solve(per_move, "N").take(self._places)
 
     def visits(self, start: Vector) -> Vector:
         start = start[self._order]

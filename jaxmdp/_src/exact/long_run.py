@@ -46,7 +46,7 @@ class LongRun:
         return self._expected(self._class_sums(self.rates * rewards))
 
     def bias(self, rewards: Vector, gain: Vector) -> Vector:
-        """The total of reward less gain, with stationary mean 0. NaN if out of range."""
+        """The total of reward less gain, of stationary mean 0; NaN if too large."""
         bias = self.until_root(rewards - gain * self._durations)
         bias = bias - self.gain(np.where(self.labels < 0, 0, bias * self._durations))
         return np.where(self._skipped, np.nan, bias)

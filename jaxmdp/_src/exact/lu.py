@@ -15,6 +15,7 @@ from jaxmdp._src.models.chains import entry_rows
 
 _ERROR_PER_NODE = 1e-14
 _MOST_STEPS = 1e250
+_SMALL = 2048
 _TIE_BREAK = 2.0**-30
 
 
@@ -64,9 +65,15 @@ class SparseLU:
         RuntimeError: If a pivot cancels to zero.
     """
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: Walk, size: int) -> None:
+        # Small deterministic chains fill in too little for an ordering to pay.
+        plain = size <= _SMALL and np.mean(np.diff(walk.moves.indptr) > 1) < 0.01
         self._factors = splu(
-            walk.system().T, diag_pivot_thresh=0.0, relax=1, panel_size=2
+            walk.system().T,
+            "NATURAL" if plain else "COLAMD",
+            diag_pivot_thresh=0.0,
+            relax=1,
+            panel_size=2,
         )
 
     def totals(self, rewards: Vector) -> Vector:

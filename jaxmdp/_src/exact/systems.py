@@ -31,7 +31,7 @@ class Systems:
             factors = DenseLU(walk, size)
         elif method == "sparse":
             with contextlib.suppress(RuntimeError):
-                factors = SparseLU(walk)
+                factors = SparseLU(walk, size)
         trusted = np.zeros(len(walk.leak) // size, bool)
         if factors is not None:
             trusted = accurate(factors, walk, size)

@@ -93,11 +93,11 @@ class ChainBuilder:
 
     def _weights(self, batch: NDArray[np.float64]) -> Any:
         count, states, actions = batch.shape
-        weights = np.zeros((count, self.num_nodes, actions))
-        weights[:, :, 0] = 1
+        by_node = np.zeros((count, self.num_nodes, actions))
+        by_node[:, :, 0] = 1
         acting = np.flatnonzero(self.durations)
-        weights[:, acting] = batch[:, acting]
-        weights = weights.reshape(-1, actions)
+        by_node[:, acting] = batch[:, acting]
+        weights = by_node.reshape(-1, actions)
         used = weights > 0
         first = self._picked(np.zeros((count, states), np.int32))
         columns = (first[:, None] + np.arange(actions, dtype=np.int32))[used]

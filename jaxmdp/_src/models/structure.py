@@ -75,7 +75,7 @@ def chain_structure(mdp: TabularMDP, batch: NDArray[Any]) -> Structure:
         reachable=reachable[:, :states],
         labels=labels[:, :states],
         num_classes=labels.max(1) + 1,
-        finishes=(labels[:, states:] >= 0).any(1),
+        finishes=np.asarray((labels[:, states:] >= 0).any(1)),
     )
 
 
