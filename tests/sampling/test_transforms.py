@@ -126,6 +126,7 @@ def test_under_jit_a_fault_gives_a_status_and_no_number(params, last_action, sta
         (lambda key, s, a, _: (s / 2, 0.0), {}, "must be an integer"),
         (lambda key, s, a, _: ((s, s), 0.0), {}, "one integer"),
         (lambda key, s, a, _: s, {}, r"\(next_state, reward\)"),
+        (lambda key, s, a: (s, 0.0), {}, r"\(key, state, action, params\)"),
         (queue_step, {"num_copies": 0}, "num_copies"),
         (queue_step, {"laziness": 1.0}, "laziness"),
         (queue_step, {"horizon": 0}, "horizon"),

@@ -99,10 +99,15 @@ def _program(mesh: Mesh, laziness: float, tuning: Tuning) -> Any:
         ), draws.first_depth[None]
 
     everywhere, split = PartitionSpec(), PartitionSpec(_AXIS)
+    sharded = jax.shard_map(
+        on_device,
+        mesh=mesh,
+        in_specs=(everywhere, split),
+        out_specs=split,
+        check_vma=False,  # It refuses simulators with loops, such as Poisson draws.
+    )
     return jax.jit(
-        jax.shard_map(
-            on_device, mesh=mesh, in_specs=(everywhere, split), out_specs=split
-        ),
+        sharded,
         # Every process sees every result, so all of them take the same decisions.
         out_shardings=NamedSharding(mesh, everywhere),
         compiler_options=_CPU_OPTIONS

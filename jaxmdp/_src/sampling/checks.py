@@ -1,6 +1,7 @@
 """Checks of the arguments that sampling functions share, made while tracing."""
 
 import dataclasses
+import inspect
 import numbers
 from typing import Any
 
@@ -54,6 +55,12 @@ def check_model(mdp: Any) -> Any:
     """Returns the model without what only the host reads, such as a table's names."""
     if not isinstance(mdp, MDP | MonotoneMDP):
         raise ValueError(f"expected an MDP or a MonotoneMDP, not {type(mdp).__name__}")
+    try:
+        inspect.signature(mdp.step, follow_wrapped=False).bind(*range(4))
+    except TypeError as error:
+        raise ValueError(
+            f"step must be a function of (key, state, action, params): {error}"
+        ) from None
     if isinstance(mdp, MonotoneMDP):
         return mdp
     states = check_count("num_states", mdp.num_states, most=bits.MAX_STATES)

@@ -27,9 +27,10 @@ class Move(NamedTuple):
 
 def reward_bounds(mdp: MDP | MonotoneMDP) -> tuple[Array, Array]:
     """`reward_range`, as two float arrays."""
-    if len(mdp.reward_range) != 2:
-        raise ValueError("reward_range must be a pair (low, high)")
-    low, high = mdp.reward_range
+    try:
+        low, high = mdp.reward_range
+    except (TypeError, ValueError):
+        raise ValueError("reward_range must be a pair (low, high)") from None
     return jnp.asarray(low, float), jnp.asarray(high, float)
 
 
