@@ -95,17 +95,17 @@ def time_numpy(problem, timed_rounds):
     return (prescribed, stopped + each * (prescribed - rounds)), (rounds, stopped)
 
 
-def time_mwal(mdp, features, means):
+def time_mwal(mdp, features, means, gap=GAP):
     """The rounds, and the seconds of a warm call and of the first."""
 
     def run():
         key = jax.random.key(0)
-        return mwal(key, mdp, features, means, num_rounds=2000, epsilon=GAP)
+        return mwal(key, mdp, features, means, num_rounds=2000, epsilon=gap)
 
     began = time.perf_counter()
     found = jax.block_until_ready(run())
     first = time.perf_counter() - began
-    if not found.gap <= GAP:
+    if not found.gap <= gap:
         raise RuntimeError(f"mwal stopped at a gap of {found.gap}")
     return int(found.num_rounds), common.best_time(run, 2), first
 
@@ -122,16 +122,17 @@ def against_numpy(name, problem, timed_rounds):
         yield name, method, f"{count:,}", seconds, seconds / warm
 
 
-def against_program(name, problem):
+def against_program(name, problem, gap):
     mdp, features, means = problem
-    rounds, warm, _ = time_mwal(*problem)
+    rounds, warm, _ = time_mwal(*problem, gap)
     by_pair = np.repeat(features[:, None], mdp.num_actions, 1)
     began = time.perf_counter()
     linear_program(mdp, by_pair, means)
     exact = time.perf_counter() - began
     winner = "mwal" if warm < exact else "program"
     ratio = max(warm / exact, exact / warm)
-    return name, f"{mdp.num_states:,}", rounds, warm, exact, f"{winner}, {ratio:.1f}x"
+    verdict = f"{winner}, {ratio:.1f}x"
+    return name, f"{mdp.num_states:,}", gap, rounds, warm, exact, verdict
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -142,13 +143,14 @@ def main(arguments: list[str] | None = None) -> None:
         mdp, features, _, means = random_game(0)
         rows += against_numpy("random", (mdp, features, means), 20_000)
     common.print_table(("Model", "Method", "Rounds", "Seconds", "Times mwal's"), rows)
-    cases = [("gridworld", gridworld, size) for size in (16, 32, 64)]
-    cases += [("dense", dense_model, states) for states in (128, 512)]
+    cases = [("gridworld", gridworld, size, GAP) for size in (16, 32, 64)]
+    # On these, one best response is already within GAP.
+    cases += [("dense", dense_model, states, 0.001) for states in (32, 128, 384)]
     common.print_table(
-        ("Model", "States", "Rounds", "mwal, s", "Linear program, s", "Winner"),
+        ("Model", "States", "Gap", "Rounds", "mwal, s", "Linear program, s", "Winner"),
         (
-            against_program(name, make(size))
-            for name, make, size in cases[: 1 if quick else None]
+            against_program(name, make(size), gap)
+            for name, make, size, gap in cases[: 1 if quick else None]
         ),
     )
 

@@ -1,5 +1,6 @@
 import math
 
+import jax
 import numpy as np
 import pytest
 
@@ -16,10 +17,13 @@ def test_unfinished_copies_widen_the_error_and_are_not_dropped():
     mdp, policy = jaxmdp.tabular(SWAP, np.zeros(2)), np.array([[0.25, 0.75]] * 2)
     features = np.array([[[0, 1], [0, 0]], [[1, 1], [1, 0]]])
     truth = models.long_run_features(SWAP, features, policy)
-    full, cut = (
-        estimate_features(KEY, mdp, features, policy, num_copies=9000, max_depth=depth)
-        for depth in (1000, 1)
-    )
+
+    @jax.jit
+    def estimate(depth):
+        options = {"num_copies": 9000, "max_depth": depth}
+        return estimate_features(KEY, mdp, features, policy, **options)
+
+    full, cut = estimate(1000), estimate(1)
     assert (full.status, cut.status) == (Status.OK, Status.DEPTH_EXCEEDED)
     assert full.error == pytest.approx(math.sqrt(math.log(80) / 18_000))
     assert abs(full.mean - truth).max() < full.error

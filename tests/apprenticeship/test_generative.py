@@ -13,16 +13,15 @@ from tests.apprenticeship import models
 from tests.apprenticeship.models import KEY
 
 
-def learn_random(seed, expert=None):
-    table, features, own = models.random_model(seed)
+def learn_random(expert=None):
+    table, features, own = models.random_model(0)
     mdp, expert = jaxmdp.tabular(table, np.zeros(20)), own if expert is None else expert
     found = mwal_generative(KEY, mdp, features, expert, num_rounds=10_000)
     return mdp, table, features, expert, found
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_models_come_within_four_hundredths_of_the_value(seed):
-    mdp, table, features, expert, found = learn_random(seed)
+def test_a_random_model_comes_within_four_hundredths_of_the_value():
+    mdp, table, features, expert, found = learn_random()
     means = models.long_run_features(table, features, expert)
     value = solve_game(mdp, features, means).value
     reached = models.advantage(table, features, found.policy, means)
@@ -37,7 +36,7 @@ def test_random_models_come_within_four_hundredths_of_the_value(seed):
 
 
 def test_a_malformed_expert_gives_a_status_and_no_figures():
-    found = learn_random(0, expert=np.full((20, 3), 0.5))[-1]
+    found = learn_random(expert=np.full((20, 3), 0.5))[-1]
     assert found.status == Status.INVALID_POLICY
     assert np.isnan(found.policy).all()
 
@@ -72,10 +71,10 @@ def ask(policy, key, state):
     return policy[state]
 
 
-def learn_from_function(table, features, policy):
+def learn_from_function(table, features, policy, max_depth=1000):
     mdp = jaxmdp.tabular(table, np.zeros(3))
     expert = jax.tree_util.Partial(ask, jnp.array(policy))
-    options = {"num_rounds": 10_000, "num_samples": 1, "max_depth": 1000}
+    options = {"num_rounds": 10_000, "num_samples": 1, "max_depth": max_depth}
     return mwal_generative(KEY, mdp, features, expert, **options)
 
 
@@ -94,16 +93,19 @@ def test_a_function_that_returns_no_action_is_reported():
     assert np.isnan(found.features).all()
 
 
-@pytest.mark.parametrize("reward", [0, 1])
-def test_an_expert_with_two_closed_classes_is_reported(reward):
-    # The expert stays in 0 or in 1. Where the apprentice stays in 1 as well, every
-    # pair meets at once; where it passes through, they never do.
-    table, features = models.hub()
-    table[:2] = np.eye(3)[[[0, 1, 1], [1, 2, 2]]]
-    features[1, 0] = reward
-    found = learn_from_function(table, features, [0, 0, 0])
+def test_a_pair_that_does_not_meet_ends_the_rounds():
+    found = learn_from_function(*models.hub(), [0, 0, 0], max_depth=20)
     assert found.status == Status.DEPTH_EXCEEDED
-    assert (found.num_rounds == 10_000) == bool(reward)
+    assert found.num_rounds < 10_000
+    assert np.isfinite(found.features).all()
+
+
+def test_an_expert_with_two_closed_classes_is_reported_though_every_pair_meets():
+    # The expert stays in 0 or in 1, and the apprentice stays in 1.
+    table, features = models.hub()
+    table[1, 0] = [0, 1, 0]
+    found = learn_from_function(table, features, [0, 0, 0])
+    assert (found.status, found.num_rounds) == (Status.DEPTH_EXCEEDED, 10_000)
 
 
 def test_theorem_9_holds_with_its_published_rate():

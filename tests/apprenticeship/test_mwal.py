@@ -120,6 +120,7 @@ def test_a_far_reward_is_preferred_in_a_weakly_communicating_model():
     found = play_small(table, features, [0, 0])
     assert (found.status, found.num_rounds) == (Status.OK, 1)
     assert models.advantage(table, features, found.policy, 0) == pytest.approx(0.9)
+    assert float(found.lower[0]) <= 0.9 <= float(found.upper[0])  # Despite rounding.
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -240,7 +241,7 @@ def test_theorem_8_holds_with_its_published_constants():
         options = {"num_rounds": rounds, "learning_rate": "published"}
         return means, mwal(key, mdp, features, means, **options)
 
-    means, found = jax.vmap(learn)(jax.random.split(KEY, seeds), experts)
+    means, found = jax.jit(jax.vmap(learn))(jax.random.split(KEY, seeds), experts)
     truth = np.array([models.long_run_shares(table, expert) for expert in experts])
     assert (found.status == Status.OK).all()
     # Any expert can be matched and none beaten, so v* is 0.
