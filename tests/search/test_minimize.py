@@ -22,7 +22,7 @@ def tilted_bowl(key, x, params):
 
 
 def noise(key, x, params):
-    return jax.random.uniform(key)
+    return jax.random.bernoulli(key).astype(float)
 
 
 def searches(cost_fn, initial, params, normalize, runs=RUNS):
@@ -51,9 +51,8 @@ def solve(task, seed):
 def test_on_pure_noise_the_certificate_holds_and_the_objective_fails(normalize):
     found = searches(noise, Gaussian(jnp.zeros(40), 0.0), None, normalize)
     assert (found.bound < 0.5).sum() <= ALLOWED
-    assert found.bound.mean() < 0.54
-    if not normalize:
-        assert (found.history.objective[:, -1] < 0.5).sum() > RUNS / 2
+    assert found.bound.mean() < 0.5 + np.sqrt(np.log(20) / (2 * 600))  # Hoeffding's.
+    assert (found.history.objective[:, -1] < 0.5).sum() > RUNS / 2
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -125,7 +124,7 @@ class TestASweep:
                 FullGaussian({"along": 0.0, "rest": jnp.zeros(1)}, jnp.eye(2) / 2),
                 0.5,
                 cost_bound=1.0,
-                num_iterations=40,
+                num_iterations=100,
                 num_samples=256,
                 optimizer=optax.adam(rate),
                 penalty=penalty,
