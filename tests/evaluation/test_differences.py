@@ -57,6 +57,7 @@ def errors(estimate, value):
 
 
 def q_gaps(mdp, policy=POLICY, state=STATES, action=0, **options):
+    action = np.broadcast_to(action, 4)
     return jaxmdp.q_difference(
         KEY, mdp, policy, state, action, 1, num_samples=SAMPLES, **options
     )
@@ -186,15 +187,14 @@ def test_gradient_ascent_on_access_control_comes_within_one_percent():
     def step(carry, key):
         logits, state = carry
         slope = jaxmdp.policy_gradient(
-            key, mdp, jax.nn.softmax, logits, num_samples=1024
+            key, mdp, jax.nn.softmax, logits, num_samples=2048
         )
         updates, state = optimizer.update(slope.mean, state)
         return (logits + updates, state), None
 
     uniform = jnp.zeros((mdp.num_states, mdp.num_actions))
     start = uniform, optimizer.init(uniform)
-    (logits, _), _ = jax.lax.scan(step, start, jax.random.split(KEY, 600))
-    print("ASCENT", jaxmdp.exact.evaluate(mdp, jax.nn.softmax(logits)).gain)
+    (logits, _), _ = jax.lax.scan(step, start, jax.random.split(KEY, 500))
     assert jaxmdp.exact.evaluate(mdp, jax.nn.softmax(logits)).gain >= 0.99 * OPTIMUM
 
 

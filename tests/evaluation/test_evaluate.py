@@ -6,6 +6,7 @@ import pytest
 
 import jaxmdp
 from jaxmdp import IncompleteError, Status
+from jaxmdp._src.evaluation.tally import Channels, Tally
 from tests.evaluation import cases
 from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds
 
@@ -50,7 +51,7 @@ def test_every_look_at_every_policy_holds_at_the_stated_rate():
 def test_copies_that_hit_the_cap_widen_the_interval_and_are_never_dropped():
     laws = np.repeat([[[0.25] * 4]] * 2 + [[[0.5, 0.5, 0, 0]]] * 2, 2, axis=1)
     mdp = jaxmdp.tabular(laws, [0.0, 0.0, 1.0, 1.0])
-    options = {"epsilon": 0.002, "max_depth": 8, "horizon": 1}
+    options = {"epsilon": 0.002, "max_depth": 4, "horizon": 1}
     result = incomplete(KEY, mdp, POLICIES, match="raise max_depth", **options)
     assert (result.status == Status.DEPTH_EXCEEDED).all()
     assert np.isnan(result.gain).all()
@@ -59,6 +60,16 @@ def test_copies_that_hit_the_cap_widen_the_interval_and_are_never_dropped():
     assert (unfinished > 0).all()
     assert (unfinished < result.upper - result.lower).all()
     assert (result.upper - result.lower <= 2 * unfinished).all()
+
+
+def test_the_bounds_tend_to_the_bracket_where_the_finished_copies_mislead():
+    # The chain [[½, ½], [1, 0]] at a depth of 3: its finished copies average 2/7.
+    values = np.tile([1, 1, 0, 0, 0, 0, 0, np.nan], 10_000)
+    tally = Tally.empty(Channels.of(0, 1, 0, (), False), 1, np.log(40))
+    tally.add(np.array([0]), values[None, :, None])
+    result = tally.evaluation()
+    assert 0.24 < result.lower[0] < 1 / 4
+    assert 3 / 8 < result.upper[0] < 0.385
 
 
 def test_a_few_unfinished_copies_do_not_stop_a_wide_enough_request():
