@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
 import jaxmdp
@@ -119,7 +119,9 @@ def test_solve_beats_every_policy_from_every_state(seed, minimize, episodes):
 
 
 @settings(max_examples=100)
-@given(seeds, st.sampled_from([3, 8, 20]))
+@given(seeds, st.sampled_from([3, 8, 20, 40]))
+@example(74, 40)  # A step on the gain that the next step on the bias undoes.
+@example(239, 40)  # The better action moves with probability 2e-23.
 def test_solve_is_optimal_on_stiff_models_or_warns(seed, decades):
     law, rewards, mask = oracle.random_model(seed, states=6, decades=decades)
     mdp = jaxmdp.tabular(law, rewards, action_mask=mask)

@@ -1,7 +1,6 @@
 """Multichain policy iteration: first improve the gain, and then the bias."""
 
 import contextlib
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from jaxmdp._src.exact.systems import OUT_OF_RANGE
 from jaxmdp._src.exact.walks import Vector
 
 _SAME_GAIN = 1e-11
-_WORTH_A_WARNING = 1e-6
 
 
 class _Standing(NamedTuple):
@@ -26,36 +24,35 @@ class _Standing(NamedTuple):
 
 
 def best_gain_policy(choices: Choices) -> Policy:
-    """A policy with the greatest gain from every state."""
+    """A policy with the greatest gain from every state.
+
+    No policy is tried twice, so rounding cannot make the search go round in circles.
+    """
     now, usable, caution = _first(choices), choices.allowed.copy(), 1.0
     seen = {hash(now.policy.tobytes())}
     while True:
-        policy, doubt = _step(choices, now, usable, caution)
-        if (policy == now.policy).all():
-            break
-        after = _assess(choices, policy)
-        error = 100 * caution * max(now.gain_error(), after.gain_error())
-        worse = (after.gain < now.gain - error)[: len(policy)] & (policy != now.policy)
-        if worse.any() and (after.gain < now.gain - 1e-9 * _scale(choices)).any():
-            # A leak too rare to show in one step has drained these states.
-            usable[worse, policy[worse]] = False
-            continue
-        if hash(policy.tobytes()) in seen or not _progressed(now, after):
-            caution *= 4  # The step followed rounding errors.
+        policy, level = _improve_gain(choices, now, usable)
+        if hash(policy.tobytes()) in seen:
+            policy, doubt = _improve_bias(choices, now, level, usable, caution)
+            if (policy == now.policy).all():
+                break
+            if hash(policy.tobytes()) in seen:
+                caution *= 4
+                continue
         seen.add(hash(policy.tobytes()))
+        after = _assess(choices, policy)
+        worse = after.gain < now.gain - 100 * max(now.gain_error(), after.gain_error())
+        if worse.any():
+            # A leak too rare to show in one step has drained these states.
+            blamed = worse[: len(policy)] & (policy != now.policy)
+            usable[blamed, policy[blamed]] = False
+            continue
+        if not _progressed(now, after):
+            caution *= 4  # The step followed rounding errors.
         now = after
     doubt = min(doubt, choices.rewards[choices.allowed].max() - now.gain.min())
-    if doubt > _WORTH_A_WARNING * _scale(choices):
-        warnings.warn(
-            "the model is so stiff that float64 cannot tell some actions apart; the "
-            f"policy's gain may miss the optimum by up to {float(doubt):.2g}",
-            stacklevel=3,
-        )
+    choices.warn_if_large(doubt, "the gain may miss the optimum")
     return now.policy
-
-
-def _scale(choices: Choices) -> float:
-    return float(np.abs(choices.rewards).max())
 
 
 def _long_run(choices: Choices, policy: Policy) -> tuple[LongRun, Vector, Vector]:
@@ -91,19 +88,10 @@ def _first(choices: Choices) -> _Standing:
     return max((_assess(choices, p) for p in starts), key=lambda x: float(x.gain.sum()))
 
 
-def _step(
-    choices: Choices, now: _Standing, usable: Mask, caution: float
+def _improve_bias(
+    choices: Choices, now: _Standing, level: Mask, usable: Mask, caution: float
 ) -> tuple[Policy, float]:
-    """The next policy, and how much gain the actions too close to call could add."""
-    level = choices.allowed
-    if np.ptp(now.gain) > (error := caution * now.gain_error()):
-        rises = now.gain[choices.moves.indices] - now.gain[choices.sources]
-        rises[np.abs(rises) <= error] = 0
-        policy = _towards_more_gain(choices, now, usable, rises, error)
-        if (policy != now.policy).any():
-            return policy, 0.0
-        # A closed class has one gain, so only these pairs can be in a better one.
-        level = level & (choices.sum_over_moves(rises != 0) == 0)
+    """The next policy, and the most gain that the `level` pairs could add."""
     if not np.isfinite(now.bias).all():
         raise ValueError(OUT_OF_RANGE)
     advantages, errors = choices.advantages(now.bias, now.sizes, now.gain)
@@ -115,30 +103,46 @@ def _step(
     return policy, (advantages + errors)[others].max(initial=0)
 
 
-def _towards_more_gain(
-    choices: Choices, now: _Standing, usable: Mask, rises: Vector, error: float
-) -> Policy:
-    """The usual step on the gain, and two trials that see further than one step.
+def _improve_gain(
+    choices: Choices, now: _Standing, usable: Mask
+) -> tuple[Policy, Mask]:
+    """The next policy, and the level pairs, which keep the gain whatever happens.
 
-    Heading for the best class spares an iteration for each state on the way. Heading
-    for any pair that may raise the gain finds the long shots that can be repeated at
-    no cost until they work, although their chance is too small to show in one step.
+    A closed class has one gain, so only level pairs can be part of a better one.
+
+    Two trials see further than the usual step. Heading for the best class spares an
+    iteration for each state on the way. Heading for any pair that may raise the gain
+    finds the long shots that can be repeated at no cost until they work, although
+    their chance is too small to show in one step.
     """
+    if np.ptp(now.gain) <= (error := now.gain_error()):
+        return now.policy, choices.allowed
+    rises = now.gain[choices.moves.indices] - now.gain[choices.sources]
+    rises[np.abs(rises) <= error] = 0
+    uneven = choices.sum_over_moves(rises != 0)
+    # Given that the gain changes at all, so that a rare change counts in full.
+    mean_rises = np.where(uneven > 0, choices.sum_over_moves(rises) / uneven, 0)
     present = taken(now.policy, usable)
-    advantages = choices.sum_over_moves(rises)
-    errors = error * choices.sum_over_moves(rises != 0)
-    bar = errors + np.maximum(advantages[present], 0)[:, None]
-    policy = improved(now.policy, advantages, bar, usable)
-    harmless = usable & (present | (advantages >= -errors))
+    bar = error + np.maximum(mean_rises[present], 0)[:, None]
+    policy = improved(now.policy, mean_rises, bar, usable)
+    harmless = usable & (present | (mean_rises >= -error))
     rising = harmless & (choices.sum_over_moves(rises > 0) > 0)
     goal = np.zeros(len(now.gain), bool)
     goal[: len(policy)] = rising.any(1)
-    settled = rising[taken(policy, usable)] | ~rising.any(1)
-    long_shots = np.where(settled, policy, rising.argmax(1))
+    long_shots = improved(now.policy, mean_rises, np.full_like(bar, error), usable)
+    settled = rising[taken(long_shots, usable)] | ~rising.any(1)
+    long_shots = np.where(settled, long_shots, rising.argmax(1))
     trials = [choices.head_for(goal, harmless, long_shots)[0]]
     if (policy != now.policy).any():
         best_class = now.gain >= now.gain.max() - error
         trials.append(choices.head_for(best_class, usable, now.policy)[0])
+    return _best_of(choices, now, policy, trials), choices.allowed & (uneven == 0)
+
+
+def _best_of(
+    choices: Choices, now: _Standing, policy: Policy, trials: list[Policy]
+) -> Policy:
+    """`policy`, but with a trial's action in each state where that gains most."""
     best = now.gain[: len(policy)]
     for trial in trials:
         if (trial == now.policy).all():
@@ -146,6 +150,6 @@ def _towards_more_gain(
         # A trial that is too stiff to evaluate is no loss.
         with contextlib.suppress(ValueError):
             gain = _long_run(choices, trial)[2][: len(policy)]
-            better = gain > best + 100 * error
+            better = gain > best + 100 * now.gain_error()
             policy, best = np.where(better, trial, policy), np.where(better, gain, best)
     return policy

@@ -25,6 +25,9 @@ def best_return_policy(choices: Choices) -> Policy:
             bar = returns + 1e4 * caution * ROUNDING * sizes
             proposal = _with_long_shots(choices, policy, tied, stops, bar)
         if (proposal == policy).all():
+            others = usable & ~taken(policy, usable)
+            doubt = (advantages + errors)[others].max(initial=0)
+            choices.warn_if_large(doubt, "the return may miss the optimum")
             return policy
         policy, before = proposal, returns
         returns, sizes = _returns(choices, policy, stops)

@@ -1,5 +1,6 @@
 """Comparing a state's actions, for policy iteration."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ ROUNDING = 2e-14
 """The error allowed for in a sum, over the sum of its terms' sizes."""
 
 _SWEEPS = 60
+_WORTH_A_WARNING = 1e-6
 
 
 class Choices:
@@ -85,8 +87,17 @@ class Choices:
             advantages = base - leaving * values[:states]
             advantages += (self.moves @ values).reshape(states, -1).T
             values[:states] += advantages.max(0, initial=0)
-        advantages = advantages.T - advantages[policy, np.arange(states), None].clip(0)
+        advantages = advantages.T - advantages[policy, np.arange(states), None]
         return improved(policy, advantages, errors + errors.max(1)[:, None], usable)
+
+    def warn_if_large(self, doubt: float, consequence: str) -> None:
+        """Tells the caller of `solve` how much a step could add that rounding hides."""
+        if doubt > _WORTH_A_WARNING * np.abs(self.rewards).max():
+            warnings.warn(
+                "the model is so stiff that float64 cannot tell some actions apart, so "
+                f"{consequence} by up to {float(doubt):.2g} a step",
+                stacklevel=4,
+            )
 
     def graph(self, usable: Mask) -> Any:
         """`[N, N]`, the moves of the `usable` pairs."""

@@ -39,8 +39,8 @@ def solve(
             episodes, no policy is sure to finish, or the return has no bound.
 
     Warns:
-        UserWarning: For "step", if rounding could hide a gain of more than a
-            millionth of the largest reward. The message gives the bound.
+        UserWarning: If rounding could hide more than a millionth of the largest
+            reward in each step. The message gives the bound.
 
     Example:
         >>> import jaxmdp
