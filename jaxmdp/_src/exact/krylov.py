@@ -62,7 +62,7 @@ class Iteration:
 
     def totals(self, rewards: Vector) -> Vector:
         per_move = (rewards / self._leaving)[self._order]
-        return self._solve(per_move, "N").take(self._places)
+        return np.asarray(self._solve(per_move, "N")[self._places])
 
     def visits(self, start: Vector) -> Vector:
         start = start[self._order]
