@@ -79,7 +79,7 @@ class Iteration:
         solution, residual = self._refined(right, transpose, _ROUNDING)
         if not residual * self._most_moves <= _WORST_ERROR:
             raise UnconvergedError
-        return solution
+        return np.asarray(solution)
 
     def _refined(self, right: Vector, transpose: str, goal: float) -> tuple[Any, float]:
         """A solution, and the norm of its residual over its own."""
