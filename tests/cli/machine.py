@@ -55,7 +55,7 @@ def branching_step(key, state, action, params):
 
 
 bare = jaxmdp.MDP(step, 0.125, **SIZES)
-overpaid = jaxmdp.MDP(step, 0.125, **SIZES | {"reward_range": (0.0, 0.5)})
+overpaid = with_policies(jaxmdp.MDP(step, 0.1, **SIZES | {"reward_range": (0.0, 0.5)}))
 untraceable = jaxmdp.MDP(branching_step, **SIZES)
 fractional = jaxmdp.MDP(step, 0.125, **SIZES | {"num_states": 2.5})
 ordered = jaxmdp.MonotoneMDP(step, bottom=0, top=1, reward_range=(0.0, 1.0))

@@ -40,8 +40,11 @@ def test_help_imports_no_jax(command, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts cores by their affinity")
 def test_every_core_is_used_and_compiled_programs_are_kept(tmp_path):
     script = REPORT + "import jax; print(jax.device_count())"
-    arguments = "evaluate", "two-state", "--epsilon", "0.1"
-    done = python("-c", script, *arguments, XDG_CACHE_HOME=str(tmp_path))
+    done = python(
+        *("-c", script, "evaluate", "two-state", "--method", "exact"),
+        XDG_CACHE_HOME=str(tmp_path),
+        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+    )
     assert int(done.stdout.split()[-1]) == len(os.sched_getaffinity(0))
     assert any((tmp_path / "jaxmdp").iterdir())
 
