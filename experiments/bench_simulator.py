@@ -19,7 +19,7 @@ PROBLEMS = {
     "inventory": {"shelf_life": 3},
     "garnet": {"states": 1024},
 }
-SHARE_OF_RANGE = 0.001
+SHARE_OF_RANGE = 0.005
 
 
 def count_calls(run: Any) -> int:
@@ -87,7 +87,7 @@ def total_cost(name: str, share: float) -> list[Any]:
     return [
         name,
         first_call,
-        common.best_time(certify),
+        common.best_time(certify, repeats=1),
         covered(result.lower, result.upper),
         common.best_time(lambda: roll(horizon)),
         covered(*roll(horizon)),

@@ -1,5 +1,7 @@
 """`sample` inside a user's own program."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax.sharding import PartitionSpec
 
 import jaxmdp
 from jaxmdp import Status
+from jaxmdp._src.sampling import tuning
 
 POLICIES = np.array([[1] * 6, [0, 0, 1, 1, 1, 1]])
 KEYS = jax.random.split(jax.random.key(0), 4)
@@ -38,6 +41,13 @@ def test_vmap_over_keys_and_a_rate_that_the_simulator_closes_over(one_by_one):
 
     swept = jax.jit(jax.vmap(jax.vmap(closed_over, (None, 0)), (0, None)))(KEYS, RATES)
     np.testing.assert_array_equal(np.einsum("ii...->i...", swept), one_by_one)
+
+
+def test_vmap_with_members_side_by_side_as_on_an_accelerator(one_by_one, monkeypatch):
+    three_members = 3 * len(POLICIES) * 32 * 6
+    sizes = dataclasses.replace(tuning.CPU, burst=4, sweep_particles=three_members)
+    monkeypatch.setattr(tuning, "_for_device", lambda _: sizes)
+    np.testing.assert_array_equal(jax.jit(jax.vmap(states))(KEYS, RATES), one_by_one)
 
 
 def test_scan(one_by_one):

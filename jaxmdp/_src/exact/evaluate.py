@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jaxmdp._src.exact.fill import ALWAYS_DENSE
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.models.chains import ChainBuilder
 from jaxmdp._src.models.policies import check_policies
@@ -12,6 +13,7 @@ from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.pytrees import is_traced, record
 
 _DENSE_ENTRIES = 2**23
+_CACHED_ENTRIES = 2**19  # Factors this few are still in the cache for their solves.
 
 
 @record
@@ -84,7 +86,8 @@ def builder_for(mdp: Any) -> ChainBuilder:
 
 def values_of(builder: ChainBuilder, batch: NDArray[Any], batched: bool) -> Values:
     """`evaluate` for the results of `check_policies`."""
-    most = _DENSE_ENTRIES // builder.num_nodes**2
+    small = builder.num_nodes <= ALWAYS_DENSE
+    most = (_CACHED_ENTRIES if small else _DENSE_ENTRIES) // builder.num_nodes**2
     # Factors that overflow are detected from their results, and replaced.
     with np.errstate(all="ignore"):
         parts = [_fields(builder, chunk) for chunk in builder.chunks(batch, most)]

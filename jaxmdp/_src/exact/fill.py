@@ -7,7 +7,7 @@ from scipy.sparse import csgraph
 
 from jaxmdp._src.models.chains import entry_rows, keep_entries
 
-_ALWAYS_DENSE = 128
+ALWAYS_DENSE = 128
 _MOST_DENSE = 2048
 _MOST_FILL = 2 * 10**7
 _MOST_WORK = 10**9
@@ -19,7 +19,7 @@ _RADIUS, _LARGEST_FLAT_BALL = 6, 400
 def choose_method(moves: Any, size: int) -> Literal["dense", "sparse", "iterative"]:
     """How to solve chains of `size` nodes side by side, judging by the first."""
     first = moves.indptr[size]
-    if size <= _ALWAYS_DENSE or (size <= _MOST_DENSE and first * 32 > size * size):
+    if size <= ALWAYS_DENSE or (size <= _MOST_DENSE and first * 32 > size * size):
         return "dense"
     if size <= _MOST_DENSE and first <= 2 * size:
         return "sparse"

@@ -40,6 +40,7 @@ class DenseLU:
         self._size = size
 
     def totals(self, rewards: Vector) -> Vector:
+        """Like `SparseLU.totals`, it takes several rewards along a leading axis."""
         return np.asarray(self._solve(rewards, 1) * self._weights)
 
     def visits(self, start: Vector) -> Vector:
@@ -47,9 +48,10 @@ class DenseLU:
 
     def _solve(self, right: Vector, transpose: int) -> Vector:
         result = np.array(right, np.float64)
-        parts = result.reshape(-1, self._size)
-        for (factors, order), part in zip(self._factors, parts, strict=True):
-            part[:] = lapack.dgetrs(factors, order, part, transpose)[0]
+        chains = result.reshape(-1, len(self._factors), self._size).swapaxes(0, 1)
+        for (factors, order), parts in zip(self._factors, chains, strict=True):
+            for part in parts:  # Solved in place, while the factors are in the cache.
+                lapack.dgetrs(factors, order, part, transpose, True)
         return result
 
     def exchanged(self) -> NDArray[np.bool_]:
@@ -77,7 +79,7 @@ class SparseLU:
         )
 
     def totals(self, rewards: Vector) -> Vector:
-        return np.asarray(self._factors.solve(rewards.astype(np.float64), "T"))
+        return np.asarray(self._factors.solve(rewards.astype(np.float64).T, "T").T)
 
     def visits(self, start: Vector) -> Vector:
         return np.asarray(self._factors.solve(start.astype(np.float64)))
@@ -89,7 +91,7 @@ class SparseLU:
 
 def accurate(factors: DenseLU | SparseLU, walk: Walk, size: int) -> NDArray[np.bool_]:
     """For each chain of `size` nodes, whether its factors can be trusted."""
-    error = np.abs(factors.totals(walk.leak) - 1)
-    steps = factors.totals(np.ones_like(walk.leak))
+    certainty, steps = factors.totals(np.stack([walk.leak, np.ones_like(walk.leak)]))
+    error = np.abs(certainty - 1)
     good = (error <= _ERROR_PER_NODE * max(size, 1000)) & (steps < _MOST_STEPS)
     return np.asarray((good & ~factors.exchanged()).reshape(-1, size).all(1))
