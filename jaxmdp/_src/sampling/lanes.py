@@ -23,8 +23,8 @@ MAX_STEPS = 2**30
 """The greatest depth and horizon, which leaves int32 room for their arithmetic."""
 
 _MONOTONE_FIRST_DEPTH = 16
-_MERGE_COST_IN_TABLE_STEPS = 6.0
-_MERGE_COST_IN_SIMULATOR_STEPS = 0.4
+_MERGE_COST_IN_TABLE_STEPS = 5.0
+_MERGE_COST_IN_SIMULATOR_STEPS = 0.8
 
 
 @record

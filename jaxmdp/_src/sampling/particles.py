@@ -220,7 +220,8 @@ class _Chunk:
             index, cell = _read(kept, first, width)
             keep = (index < swarm.live) & (take(swarm.owner, cell) == index)
             place = kept.live + loops.running_count(keep)
-            target = jnp.where(keep, place - 1, kept.cells.size)
+            # The rest go to the padding, since a CPU mispredicts dropping them.
+            target = jnp.where(keep, place - 1, self.capacity + index - first)
             return _Swarm(loops.put(kept.cells, target, cell), kept.owner, place[-1])
 
         empty = _Swarm(swarm.cells, swarm.live, jnp.zeros_like(swarm.live))

@@ -32,7 +32,7 @@ class Tuning:
     sweep_particles: int = 0
 
 
-CPU = Tuning(particles=2**20, lanes=2**14, steps=2**28, tiles=(2048, 64), spill=24)
+CPU = Tuning(particles=2**20, lanes=2**14, steps=2**28, tiles=(4096, 128), spill=16)
 _ACCELERATOR = Tuning(
     particles=2**28,
     lanes=2**18,
