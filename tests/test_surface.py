@@ -1,5 +1,6 @@
 """The public names, as released. Add to `surface.txt`; never change a line of it."""
 
+import collections
 import dataclasses
 import enum
 import inspect
@@ -33,7 +34,8 @@ def describe(name, found):
     if not inspect.isclass(found):
         return
     fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
-    for key, member in vars(found).items():
+    ours = [base for base in found.__mro__ if base.__module__.startswith("jaxmdp")]
+    for key, member in collections.ChainMap(*map(vars, ours)).items():
         if key.startswith("_") or key in {field.name for field in fields}:
             continue
         if isinstance(member, property):

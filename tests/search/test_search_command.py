@@ -52,6 +52,11 @@ def test_the_command_is_the_library_and_its_file_can_be_continued(command):
     code, out, _ = command("gates --json --seed 3 --output first.npz")
     report, saved = json.loads(out), search.load_result("first.npz")
     assert (code, report["schema"], report["status"]) == (0, 1, "ok")
+    assert set(report) == {
+        *("schema", "task", "status", "delta", "seed", "num_iterations", "num_samples"),
+        *("num_fresh_samples", "bound", "mean_cost", "objective", "mean", "std"),
+        *("constraints", "truth"),
+    }
     assert report["bound"] == saved.bound <= 0.005
     assert report["mean"] == saved.distribution.mean.tolist()
     task = search.make_task("gates")

@@ -48,7 +48,7 @@ class Entries:
             self._fresh.setdefault(row, []).append(self._draw(row, column))
         self._settle()
         held = self._rows.get(row, _EMPTY)
-        return held[np.searchsorted(held["column"], columns)]
+        return np.asarray(held[np.searchsorted(held["column"], columns)])
 
     def arrays(self) -> dict[str, Any]:
         """Every entry, in columns that `extend` takes back."""

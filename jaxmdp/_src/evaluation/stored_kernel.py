@@ -82,7 +82,7 @@ def run(
 
     with ThreadPoolExecutor(1) as worker:
         try:
-            _queues[number] = questions = queue.SimpleQueue()
+            questions = _queues.setdefault(number, queue.SimpleQueue())
             result = worker.submit(work)
             result.add_done_callback(lambda _: questions.put(None))
             for question, reply in iter(questions.get, None):

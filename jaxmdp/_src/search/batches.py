@@ -49,8 +49,8 @@ def read_batches(
         outcomes: `[K, L, M]` or `[K, M]` likewise.
         ranges: `[K]` or `[K, L]`.
     """
-    structure = jax.tree.structure(candidate.mean)
-    if isinstance(samples, list | tuple) and jax.tree.structure(samples) != structure:
+    structure: Any = jax.tree.structure(candidate.mean)
+    if isinstance(samples, list | tuple) and structure != jax.tree.structure(samples):
         samples = _stack(samples, "batches of samples")
     points = gaussians.flatten_samples(samples, candidate.mean)
     if points.shape[:-1] != outcomes.shape[1:] or points.ndim not in (2, 3):

@@ -139,7 +139,7 @@ def _on_policy_bounds(results: Outcomes, delta: Array) -> Array:
 
 def bound_from_savings(savings: Array, ranges: Array, delta: Array) -> Array:
     """Bounds `[K]`, from nonnegative `[K, N]` whose mean is `1 - cost / range`."""
-    slack = 4 * jnp.finfo(savings.dtype).eps
+    slack = 4 * float(jnp.finfo(savings.dtype).eps)
     return ranges * (1 - betting_lower_bound(savings, delta) + slack)
 
 

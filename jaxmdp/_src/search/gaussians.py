@@ -29,7 +29,7 @@ class _Normal:
         """Traceable. The log density of samples, with any leading axes."""
         flat, _ = flatten(self)
         points = flatten_samples(samples, self.mean)
-        constant = flat.mean.size / 2 * math.log(2 * math.pi)
+        constant: float = flat.mean.size / 2 * math.log(2 * math.pi)
         return log_kernel(flat, points) - constant
 
 
@@ -132,7 +132,8 @@ def flatten_samples(samples: Any, mean: Any) -> Array:
     """`[..., D]` from pytrees like `mean` that share some leading axes."""
     leaves, structure = jax.tree.flatten(_floats(samples))
     shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(mean)]
-    if structure == jax.tree.structure(mean):
+    expected: Any = jax.tree.structure(mean)
+    if expected == structure:
         leading = leaves[0].shape[: leaves[0].ndim - len(shapes[0])]
         if [leaf.shape for leaf in leaves] == [leading + shape for shape in shapes]:
             return jnp.concatenate([x.reshape(*leading, -1) for x in leaves], -1)
