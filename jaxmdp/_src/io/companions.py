@@ -137,7 +137,9 @@ def add_rewards(
 def _read_rewards(file: Path, count: int, sized: bool) -> tuple[Any, Any, Any]:
     """The indices `[N, 1 to 3]` of each reward, the rewards, and their lines."""
     _, rows = read_rows(file)
-    sizes = next(rows, (0, [""]))[1] if sized else None
+    sizes = next(rows, (0, []))[1] if sized else None
+    if sizes == []:
+        raise ValueError("it is empty, but must begin with the number of states")
     if sizes is not None and sizes[0] != str(count):
         raise ValueError(f"it is for {quoted(sizes[0])} states, and not {count}")
     keys, values, lines, width = array.array("q"), array.array("d"), array.array("q"), 0
