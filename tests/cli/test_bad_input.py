@@ -96,3 +96,40 @@ def test_an_output_never_replaces_the_model(run, refusal):
     assert "would overwrite" in refusal("evaluate chain.csv --output ./chain.csv")
     assert "would overwrite" in refusal("convert chain.csv chain.csv")
     assert Path("chain.csv").read_bytes() == before
+
+
+def test_costs_stay_costs_when_converted(run):
+    Path("m.csv").write_text("s,a,to,p,Cost (EUR)\n0,0,0,1,2\n0,1,0,1,5\n")
+    run("convert m.csv out.csv")
+    assert "--minimize" in run("select out.csv").err
+    cheapest = run("select out.csv --minimize --json")
+    assert (cheapest.err, cheapest.policies["optimal"]["gain"]) == ("", 2)
+    assert "calls these costs rewards" in run("convert m.csv out.drn").err
+
+
+def test_rewards_under_an_unknown_heading(run, refusal):
+    Path("m.csv").write_text("from;to;p;Kosten;Notiz\na;b;1;12;x\nb;a;1;8;y\n")
+    assert "under 'Kosten'; choose the rewards with --set reward=Kosten" in refusal(
+        "evaluate m.csv"
+    )
+    chosen = run("evaluate m.csv --set reward=Kosten --json")
+    assert chosen.policies["uniform"]["gain"] == pytest.approx(10)
+
+
+def test_a_list_with_no_known_heading(refusal):
+    Path("m.csv").write_text("Von;Aktion;Nach;Anteil\na;x;b;1\nb;x;a;1\n")
+    message = refusal("evaluate m.csv")
+    assert "neither a matrix nor a list" in message
+    assert "state,action,next_state,probability,reward" in message
+
+
+def test_a_decimal_comma_in_an_option(refusal):
+    message = refusal("evaluate queue --set arrival=0,7")
+    assert "write 0.7 for a decimal, or '(0, 7)' for a pair" in message
+
+
+def test_the_notes_of_an_exception_are_shown(refusal):
+    Path("noted.py").write_text(
+        "error = TypeError('No.')\nerror.add_note('Try\\nthis.')\nraise error\n"
+    )
+    assert refusal("evaluate noted.py:x").endswith("line 3: TypeError: No; Try this.")

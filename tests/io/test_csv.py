@@ -131,7 +131,7 @@ def test_a_column_can_be_chosen_as_the_reward(write, uniform):
 
 
 def test_costs(write):
-    with pytest.warns(UserWarning, match="minimise"):
+    with pytest.warns(UserWarning, match="--minimize .minimize=True"):
         mdp = io.load(write("m.csv", "s,a,s',p,cost\n0,0,0,1,2\n0,1,0,1,5\n"))
     solution = jaxmdp.exact.solve(mdp, minimize=True)
     assert (solution.policy[0], solution.gain) == (0, 2)

@@ -1,5 +1,6 @@
 """`jaxmdp convert`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -24,9 +25,26 @@ def convert(
     from jaxmdp import io
     from jaxmdp._src.cli import sources
     from jaxmdp._src.cli.wording import counted
+    from jaxmdp._src.io.csv_write import write_csv
+    from jaxmdp._src.io.reading import CostWarning, naming
 
-    table = sources.load_model(model, settings, restart=restart).table()
-    io.save(target, table)
+    try:
+        with warnings.catch_warnings(record=True) as notes:
+            table = sources.load_model(model, settings, restart=restart).table()
+    finally:
+        for note in notes:
+            terminal.note(str(note.message))
+    costs = any(note.category is CostWarning for note in notes)
+    if costs and target.suffix.lower() == ".csv":
+        with naming(target):
+            write_csv(target, table, costs=True)
+    else:
+        io.save(target, table)
+        if costs:
+            terminal.note(
+                f"{target} calls these costs rewards, and nothing will remind you: "
+                "it needs --minimize too"
+            )
     terminal.paragraph(
         f"Wrote {target}: {counted(table.num_states, 'state')}, "
         f"{counted(table.num_actions, 'action')} and "

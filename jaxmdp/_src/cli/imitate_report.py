@@ -50,6 +50,7 @@ def report(lesson: Lesson, outcome: Outcome) -> None:
             means=(outcome.expert.means, outcome.apprentice.means),
             shares=(outcome.expert.shares, outcome.apprentice.shares),
             bounds=fit.bounds,
+            state_names=outcome.mdp.state_names,
         )
         figures.save(figure, lesson.plot)
     if fit.status != Status.OK:

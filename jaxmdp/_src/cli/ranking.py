@@ -1,6 +1,7 @@
 """Carrying out `evaluate` and `select`."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxmdp._src.cli import display, sampled, sources, terminal, traits, wording
 from jaxmdp._src.cli.options import MethodName
 from jaxmdp._src.cli.report import FIGURES, Columns, Report, exact_columns
 from jaxmdp._src.cli.request import Request
+from jaxmdp._src.io.reading import CostWarning
 from jaxmdp._src.models.mdp import MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.sampling import checks
@@ -40,6 +42,8 @@ def rank(request: Request) -> None:
 
 
 def _compute(request: Request) -> Report:
+    if request.minimize:
+        warnings.simplefilter("ignore", CostWarning)  # `main` restores the filters.
     problem = sources.load_model(
         request.model, request.settings, restart=request.restart
     )

@@ -3,6 +3,7 @@
 import decimal
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from jaxmdp._src.cli import terminal, wording
@@ -66,8 +67,19 @@ def _parameters(distribution: gaussians.Distribution) -> dict[str, list[float]]:
     return {"mean": flat.mean.tolist(), "std": std.tolist()}
 
 
-def show(summary: dict[str, Any]) -> None:
-    """Prints the table, and the guarantee in words."""
+def _names(parameters: Any) -> list[str]:
+    """Each number's path in the pytree, in the order of the flat vector."""
+    return [
+        jax.tree_util.keystr(path, simple=True, separator=".")
+        + (str(list(index)) if index else "")
+        or "x"
+        for path, leaf in jax.tree.leaves_with_path(parameters)
+        for index in np.ndindex(np.shape(leaf))
+    ]
+
+
+def show(summary: dict[str, Any], parameters: Any) -> None:
+    """Prints the table, and the guarantee in words. `parameters` gives the names."""
     terminal.paragraph(
         f"{summary['task']}: {wording.counted(summary['num_iterations'], 'iteration')} "
         f"of {wording.counted(summary['num_samples'], 'run')}, then "
@@ -75,8 +87,8 @@ def show(summary: dict[str, Any]) -> None:
     )
     terminal.paragraph("")
     if len(summary["mean"]) <= _MOST_SHOWN:
-        pairs = enumerate(zip(summary["mean"], summary["std"], strict=True), 1)
-        found = [(str(n), f"{mean:.5g}", f"{std:.3g}") for n, (mean, std) in pairs]
+        entries = zip(_names(parameters), summary["mean"], summary["std"], strict=True)
+        found = [(name, f"{mean:.5g}", f"{std:.3g}") for name, mean, std in entries]
         terminal.table(("parameter", "mean", "std"), found)
         terminal.paragraph("")
     rows = [_row("expected cost", summary["mean_cost"], summary["bound"])]

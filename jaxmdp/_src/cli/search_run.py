@@ -40,7 +40,7 @@ def run(request: "SearchRequest") -> None:
     if request.as_json:
         print(terminal.strict_json(summary))
     else:
-        search_report.show(summary)
+        search_report.show(summary, result.distribution.mean)
     if request.plot is not None:
         with terminal.results_only():
             figure = search_figure(search.key, task, result, request.task)

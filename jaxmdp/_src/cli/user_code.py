@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import re
 import sys
 import traceback
 import types
@@ -23,6 +24,11 @@ def parse_settings(settings: Sequence[str] | None) -> dict[str, Any]:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not (name and equals):
             raise ValueError(f"--set takes NAME=VALUE, not {setting!r}")
+        if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", text):
+            raise ValueError(
+                f"--set {name}={text} is ambiguous: write {text.replace(',', '.')} for "
+                f"a decimal, or '({text.replace(',', ', ')})' for a pair"
+            )
         literal = text.title() if text.lower() in ("true", "false") else text
         try:
             value = ast.literal_eval(literal)
@@ -115,6 +121,13 @@ def locating_faults() -> Iterator[None]:
         # JAX follows its first line with a page of advice.
         what = ": ".join([type(error).__name__, *text.strip().splitlines()[:1]])
         where = place or f"while running {_short(_loaded[-1])}"
+        advice = [
+            " ".join(note.split())
+            for note in getattr(error, "__notes__", ())
+            if "For simplicity, JAX has removed" not in note
+        ]
+        if advice:
+            what = "; ".join([what.removesuffix("."), *advice])
         raise ValueError(f"{where}: {what}") from error
     finally:
         _loaded.clear()

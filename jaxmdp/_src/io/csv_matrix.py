@@ -7,9 +7,14 @@ from jaxmdp._src.io.cells import from_cell
 from jaxmdp._src.io.headers import role_of
 from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Listing
-from jaxmdp._src.io.reading import quoted
+from jaxmdp._src.io.reading import listed, quoted
 from jaxmdp._src.io.sheets import Sheet, is_number
 from jaxmdp._src.io.state_tables import check_once
+
+_LIST_HEADER = (
+    "a list of transitions needs a header such as "
+    "state,action,next_state,probability,reward"
+)
 
 
 def read_matrix(sheet: Sheet, rates: bool) -> Listing:
@@ -47,6 +52,11 @@ def read_matrix(sheet: Sheet, rates: bool) -> Listing:
 def _targets(states: Labels, headings: list[str]) -> NDArray[np.int64]:
     """The state of each column."""
     found = [states.find(from_cell(name)) for name in headings]
+    if set(found) == {None}:
+        raise ValueError(
+            f"it is neither a matrix nor a list of transitions: none of the headings "
+            f"{listed(headings)} labels a row, and {_LIST_HEADER}"
+        )
     if None in found:
         name = quoted(headings[found.index(None)])
         raise ValueError(f"the matrix has a column {name}, but no such row")
@@ -80,8 +90,7 @@ def _layout(sheet: Sheet) -> tuple[Sheet, int | None, int | None]:
         return sheet, None, None
     raise ValueError(
         f"it has {rows:,} row(s) of {width:,} cell(s) from line {sheet.lines[0]}, so "
-        "it is not a square matrix; a list of transitions needs a header such as "
-        "state,action,next_state,probability,reward"
+        f"it is not a square matrix; {_LIST_HEADER}"
     )
 
 

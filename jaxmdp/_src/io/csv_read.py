@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import shlex
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from jaxmdp._src.io.headers import role_of
 from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
-from jaxmdp._src.io.sheets import Sheet, read_sheet
+from jaxmdp._src.io.sheets import Sheet, is_number, read_sheet
 
 _OF_LISTS = ("state", "next_state", "probability", "rate")
 _NOT_OF_MODELS = (None, "policy", "episode", "step")
@@ -35,6 +36,8 @@ def read_csv(
     if _is_list(sheet.cells[0].tolist()):
         sheet = _one_outcome(sheet.with_header(), outcome)
         listing = _read_list(sheet, None if rewards_file else reward, rates)
+        if listing.rewards is None and rewards_file is None:
+            _refuse_unread_numbers(sheet)
     elif outcome is not None or (reward is not None and rewards_file is None):
         raise ValueError("a matrix has no outcomes or rewards to choose from")
     else:
@@ -106,6 +109,24 @@ def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
     ]:
         note(f"these columns are not used: {listed(unused)}")
     return listing
+
+
+def _refuse_unread_numbers(sheet: Sheet) -> None:
+    """Rewards under a heading that we do not know would make every gain 0."""
+    numeric = [
+        name
+        for name, cells in zip(sheet.header, sheet.cells.T, strict=True)
+        if name
+        and role_of(name) is None
+        and any(cells)
+        and all(map(is_number, filter(None, cells)))
+    ]
+    if numeric:
+        raise ValueError(
+            f"no column is called reward, but there are numbers under {listed(numeric)}"
+            f"; choose the rewards with --set {shlex.quote(f'reward={numeric[0]}')} "
+            f"(reward={numeric[0]!r} in Python), or remove what is not a reward"
+        )
 
 
 def _actions(sheet: Sheet) -> tuple[Labels, NDArray[np.int64]]:

@@ -9,13 +9,24 @@ from scipy import sparse
 from jaxmdp._src.files import PathLike
 from jaxmdp._src.io.headers import role_of
 from jaxmdp._src.io.listing import Listing
-from jaxmdp._src.io.reading import listed, note, quoted
+from jaxmdp._src.io.reading import CostWarning, listed, note, quoted
 from jaxmdp._src.io.sheets import Sheet, read_sheet
 from jaxmdp._src.io.state_tables import StateTable, check_once, state_table
 
 
 def reward_column(sheet: Sheet, reward: str | None) -> int | None:
     """The column that `reward` names, or else the first with a usual heading."""
+    column = _find_reward(sheet, reward)
+    if column is not None and "cost" in sheet.header[column].casefold():
+        note(
+            f"{quoted(sheet.header[column])} is a cost and is read as it stands, so "
+            "rank policies with --minimize (minimize=True in Python)",
+            CostWarning,
+        )
+    return column
+
+
+def _find_reward(sheet: Sheet, reward: str | None) -> int | None:
     if reward is not None:
         for spelling in (str, str.casefold):
             if spelling(reward) in (header := list(map(spelling, sheet.header))):
@@ -26,8 +37,6 @@ def reward_column(sheet: Sheet, reward: str | None) -> int | None:
     found = [name for name in sheet.header if role_of(name) == "reward"]
     if len(found) > 1:
         raise ValueError(f"{listed(found)} may each be the reward; set reward=NAME")
-    if found and "cost" in found[0].casefold():
-        note(f"{quoted(found[0])} is read as it stands; minimise it, as it is a cost")
     return sheet.header.index(found[0]) if found else None
 
 

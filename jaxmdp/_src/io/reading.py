@@ -32,7 +32,10 @@ def naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise ValueError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
+        raise ValueError(
+            f"{path}: this is not UTF-8 text; save it as UTF-8, which in Excel is the "
+            'format "CSV UTF-8"'
+        ) from None
     except _DAMAGED as error:
         message = f"{path}: it is damaged, or not what its extension says ({error})"
         raise ValueError(message) from None
@@ -40,9 +43,13 @@ def naming(path: PathLike) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def note(message: str) -> None:
+class CostWarning(UserWarning):
+    """The rewards that were read are costs, which a model cannot record."""
+
+
+def note(message: str, category: type[UserWarning] = UserWarning) -> None:
     """Tells the user about a repair or a choice that was made for them."""
-    warnings.warn(message, UserWarning, stacklevel=2)
+    warnings.warn(message, category, stacklevel=2)
 
 
 def suffix_of(path: PathLike, known: Collection[str]) -> str:

@@ -17,11 +17,18 @@ Both = tuple[NDArray[Any], NDArray[Any]]
 
 _WHO = (("expert", "0.6"), ("apprentice", "C0"))
 _MOST_NAMES = 25
+_MOST_STATE_NAMES = 12
 _LONGEST_NAME = 24
+_MOST_LINEAR_ROUNDS = 30
 
 
 def apprentice_figure(
-    names: Sequence[str], *, means: Both, shares: Both, bounds: NDArray[Any]
+    names: Sequence[str],
+    *,
+    means: Both,
+    shares: Both,
+    bounds: NDArray[Any],
+    state_names: Sequence[str] | None,
 ) -> "Figure":
     """`bounds` is `[2, rounds]`. With no rounds, convergence is left out."""
     figure = new_figure(10.0, 7.0)
@@ -31,9 +38,18 @@ def apprentice_figure(
     if bounds.size:
         _convergence(panels["rounds"], bounds)
     _features(panels["features"], names, means)
-    _occupancy(panels["shares"], shares)
+    _occupancy(panels["shares"], state_names, shares)
     for axes in panels.values():
         axes.spines[["top", "right"]].set_visible(False)
+        # Between the title and the data, where it can cover nothing.
+        axes.legend(
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=2,
+            frameon=False,
+            borderaxespad=0,
+        )
+        axes.set_title(axes.get_title(), pad=24)
     return figure
 
 
@@ -43,8 +59,11 @@ def _convergence(axes: "Axes", bounds: NDArray[Any]) -> None:
     axes.plot(rounds, bounds[1], ".-", c="C3", ms=3, label="no policy can exceed")
     axes.plot(rounds, bounds[0], ".-", c="C0", ms=3, label="the mixture so far")
     axes.set(title="Convergence", xlabel="round", ylabel="worst-case advantage")
-    axes.set_xscale("log")
-    axes.legend(frameon=False)
+    if len(rounds) > _MOST_LINEAR_ROUNDS:
+        axes.set_xscale("log")
+    else:
+        axes.set_xlim(0.5, len(rounds) + 0.5)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
 def _features(axes: "Axes", names: Sequence[str], means: Both) -> None:
@@ -54,13 +73,14 @@ def _features(axes: "Axes", names: Sequence[str], means: Both) -> None:
     if len(names) <= _MOST_NAMES:
         axes.set_yticks(rows, [literal(name[:_LONGEST_NAME]) for name in names])
     axes.set(title="Features", xlabel="long-run mean", ylim=(len(names) + 0.6, 0.4))
-    axes.legend(frameon=False)
 
 
-def _occupancy(axes: "Axes", shares: Both) -> None:
+def _occupancy(axes: "Axes", names: Sequence[str] | None, shares: Both) -> None:
     edges = np.arange(len(shares[0]) + 1) - 0.5
     for (who, colour), values, fill in zip(_WHO, shares, (True, False), strict=True):
         axes.stairs(values, edges, fill=fill, color=colour, label=who)
     axes.set(title="Occupancy", xlabel="state", ylabel="share of time")
     axes.locator_params(axis="x", integer=True)
-    axes.legend(frameon=False)
+    if names is not None and len(names) <= _MOST_STATE_NAMES:
+        labels = [literal(name[:_LONGEST_NAME]) for name in names]
+        axes.set_xticks(range(len(names)), labels, rotation=20, ha="right")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NUM_PATHS = 60
+_WIDEST_LINEAR_RATIO = 30
 
 
 def search_figure(key: Array, task: Task, result: SearchResult, title: str) -> "Figure":
@@ -59,7 +60,9 @@ def _progress(
     bounds = np.ravel(bound)
     ends = np.full(bounds.size, done[-1])
     axes.plot(ends, bounds, "v", c="C2", ms=9, zorder=3, label="certificate")
-    axes.set(xlabel="iteration", ylabel=quantity, yscale="log")
+    axes.set(xlabel="iteration", ylabel=quantity)
+    if axes.dataLim.ymax > _WIDEST_LINEAR_RATIO * axes.dataLim.minposy:
+        axes.set_yscale("log")
     axes.locator_params("x", integer=True)
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
