@@ -6,9 +6,9 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxmdp._src import functions
 from jaxmdp._src.apprenticeship.dynamics import dynamics_of
 from jaxmdp._src.apprenticeship.experts import AskedExpert, KnownExpert
 from jaxmdp._src.apprenticeship.features import (
@@ -77,6 +77,7 @@ def mwal(
         >>> round(float(found.policy_features[0]), 1), bool(found.gap <= 0.01)
         (0.7, True)
     """
+    checks.check_key(key)
     table, status = as_features(mdp, features)
     means, possible = as_means(jnp, expert_features, table.shape[2])
     num_rounds = _check_rounds(mdp, num_rounds)
@@ -131,6 +132,7 @@ def mwal_generative(
             `DEPTH_EXCEEDED`. That is also the status if a function's runs from all
             states have not merged by then, as with several closed classes.
     """
+    checks.check_key(key)
     table, status = as_features(mdp, features)
     num_rounds, count = _check_rounds(mdp, num_rounds), table.shape[2]
     if not callable(expert_policy):
@@ -196,9 +198,7 @@ def _as_epsilon(epsilon: ArrayLike | None) -> Array | None:
 
 
 def _as_pytree(value: Any) -> Any:
-    """Lets a function through `jit`. A `Partial` keeps its arguments traced."""
-    is_plain_function = callable(value) and not isinstance(value, Partial)
-    return Partial(value) if is_plain_function else value
+    return functions.as_pytree(value) if callable(value) else value
 
 
 def _worst(mdp: TabularMDP, *statuses: Array) -> Array:

@@ -14,7 +14,7 @@ from jaxmdp._src.apprenticeship.hedge import Learner, new_learner, rate_status
 from jaxmdp._src.apprenticeship.mixture import Mixture, Tally
 from jaxmdp._src.apprenticeship.occupancy import Occupancy, occupancy, rounding_error
 from jaxmdp._src.pytrees import STATIC, record, varying_like
-from jaxmdp._src.sampling import loops
+from jaxmdp._src.sampling.transforms import call_in_turn
 from jaxmdp._src.sampling.tuning import Tuning
 from jaxmdp._src.status import Status, flag
 
@@ -62,7 +62,7 @@ def play(key: Array, game: Game, tuning: Tuning) -> Mixture:
     """Runs the rounds. Under `vmap` a CPU runs the members in turn, each to its end."""
     states = len(game.dynamics.rank)
     size = max(states * game.dynamics.window, game.num_rounds * states // 16)
-    return loops.call_in_turn(
+    return call_in_turn(
         lambda: _play(key, game), side_by_side=tuning.sweep_particles // size
     )
 

@@ -56,7 +56,7 @@ def q_difference(
         >>> float(jaxmdp.q_difference(key, mdp, [0], 0, 0, 1, num_samples=8).mean)
         3.0
     """
-    mdp, options = _checked(mdp, num_samples, laziness, max_depth)
+    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
     batch, _, batched = checks.check_batch(mdp, policy)
     queries = jnp.broadcast_arrays(*map(jnp.asarray, (state, action, other_action)))
     if any(query.dtype.kind not in "iu" for query in queries):
@@ -79,7 +79,7 @@ def gain_difference(
     States come from the stationary law of `policy`, which may be a batch. Samples in
     which the two agree cost nothing and add no noise, so it suits close policies.
     """
-    mdp, options = _checked(mdp, num_samples, laziness, max_depth)
+    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
     batch, _, batched = checks.check_batch(mdp, policy)
     other, _, other_batched = checks.check_batch(mdp, baseline)
     if other_batched:
@@ -104,7 +104,10 @@ def policy_gradient(
     uphill, so chain `optax.scale(-1)` before a minimiser to maximise the gain.
     An action of probability 0 is never tried, and adds nothing to the gradient.
     """
-    mdp, options = _checked(mdp, num_samples, laziness, max_depth)
+    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
+    for leaf in jax.tree.leaves(theta):
+        if not jnp.issubdtype(kind := jnp.result_type(leaf), jnp.floating):
+            raise ValueError(f"theta must hold floats, not {kind}")
     policy, pull_back = jax.vjp(policy_fn, theta)
     shape = (mdp.num_states, mdp.num_actions)
     if jnp.shape(policy) != shape or not jnp.issubdtype(policy.dtype, jnp.floating):
@@ -123,8 +126,9 @@ def policy_gradient(
 
 
 def _checked(
-    mdp: MDP, num_samples: int, laziness: float, max_depth: ArrayLike
+    key: Array, mdp: MDP, num_samples: int, laziness: float, max_depth: ArrayLike
 ) -> tuple[MDP, dict[str, Any]]:
+    checks.check_key(key)
     if not isinstance(mdp, MDP):
         raise ValueError(f"expected an MDP, not {type(mdp).__name__}")
     return checks.check_model(mdp), {

@@ -43,6 +43,7 @@ def estimate(
         >>> bool(result.lower < 2 / 3 < result.upper)
         True
     """
+    checks.check_key(key)
     mdp = checks.check_model(mdp)
     batch, count, batched = checks.check_batch(mdp, policies)
     result: Evaluation = _estimate(

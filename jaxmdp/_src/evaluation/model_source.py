@@ -66,6 +66,7 @@ class ModelSource:
         devices: Any,
     ) -> None:
         self._settings, self._given = settings, mdp
+        checks.check_key(key)
         self._mdp = checks.check_model(mdp)
         self._laziness = checks.check_laziness(laziness)
         self._horizon = horizon

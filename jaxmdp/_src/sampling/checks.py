@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmdp._src.functions import watched
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.policies import as_batch
 from jaxmdp._src.models.table import TabularMDP
@@ -44,6 +45,12 @@ def as_count(name: str, value: Any, *, least: int = 1, most: int = MAX_STEPS) ->
     return jnp.asarray(check_count(name, value, least=least, most=most), jnp.int32)
 
 
+def check_key(key: Any) -> None:
+    """Catches a seed that was given in place of a key."""
+    if isinstance(key, numbers.Integral):
+        raise ValueError(f"key must be a JAX key, such as jax.random.key({key})")
+
+
 def check_laziness(laziness: Any) -> float:
     """A static probability below 1."""
     if is_traced(laziness) or not 0 <= laziness < 1:
@@ -52,7 +59,7 @@ def check_laziness(laziness: Any) -> float:
 
 
 def check_model(mdp: Any) -> Any:
-    """Returns the model without what only the host reads, such as a table's names."""
+    """The model as a compiled program takes it, less what only the host reads."""
     if not isinstance(mdp, MDP | MonotoneMDP):
         raise ValueError(f"expected an MDP or a MonotoneMDP, not {type(mdp).__name__}")
     try:
@@ -61,6 +68,7 @@ def check_model(mdp: Any) -> Any:
         raise ValueError(
             f"step must be a function of (key, state, action, params): {error}"
         ) from None
+    mdp = dataclasses.replace(mdp, step=watched(mdp.step))
     if isinstance(mdp, MonotoneMDP):
         return mdp
     states = check_count("num_states", mdp.num_states, most=bits.MAX_STATES)

@@ -16,6 +16,7 @@ from jaxmdp._src.pytrees import record, varying_like
 from jaxmdp._src.sampling import bits, loops, monotone, moves, particles, rollout
 from jaxmdp._src.sampling.bits import Purpose, Rows
 from jaxmdp._src.sampling.matrix import Matrix, read_through, status_of
+from jaxmdp._src.sampling.transforms import call_in_turn
 from jaxmdp._src.sampling.tuning import Tuning
 from jaxmdp._src.status import Status, flag
 
@@ -97,7 +98,7 @@ def draw(
         return _draw_particles(matrix, request, classes, status, tuning)
 
     size = request.copy.size * (mdp.num_states if isinstance(mdp, MDP) else 16)
-    return loops.call_in_turn(kernel, side_by_side=tuning.sweep_particles // size)
+    return call_in_turn(kernel, side_by_side=tuning.sweep_particles // size)
 
 
 def bind(request: Request, step: Callable[..., Any]) -> Callable[[Array, Array], Any]:

@@ -1,13 +1,11 @@
 """Loops whose work follows a traced count, while their shapes stay fixed."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxmdp._src.models.alias import take
 from jaxmdp._src.pytrees import varying_like
@@ -109,36 +107,3 @@ def positions(flags: Array, size: int) -> Array:
     target = jnp.where(flags, running_count(flags) - 1, size)
     index = jnp.arange(flags.size, dtype=jnp.int32)
     return put(varying_like(jnp.zeros(size, jnp.int32), flags), target, index)
-
-
-def call_in_turn(kernel: Callable[[], T], *, side_by_side: int) -> T:
-    """Calls `kernel()`, so that `vmap` runs its members `side_by_side` at a time.
-
-    Batching a while loop copies its whole carry at every turn, and makes all members
-    wait for the slowest. What `kernel` closes over is found by tracing it, since a
-    user's simulator may close over mapped values too. No gradient flows through.
-    """
-    traced, shapes = jax.make_jaxpr(kernel, return_shape=True)()
-
-    def evaluate(inputs: list[Any]) -> Any:
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs))()
-
-    run = custom_vmap(evaluate)
-
-    @run.def_vmap
-    def in_turn(_: int, in_batched: list[Any], inputs: list[Any]) -> tuple[Any, Any]:
-        pairs = list(zip(inputs, in_batched[0], strict=True))
-
-        def member(mapped: list[Any]) -> Any:
-            own = iter(mapped)
-            return (evaluate if side_by_side > 1 else run)(
-                [next(own) if batched else shared for shared, batched in pairs]
-            )
-
-        mapped = [value for value, batched in pairs if batched]
-        batch_size = side_by_side if side_by_side > 1 else None
-        outputs = lax.map(member, mapped, batch_size=batch_size)
-        return outputs, [True] * len(outputs)
-
-    outputs = run(lax.stop_gradient(list(traced.consts)))
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)  # type: ignore[no-any-return]

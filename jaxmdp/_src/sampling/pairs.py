@@ -19,6 +19,7 @@ from jaxmdp._src.sampling.bits import Purpose, Rows
 from jaxmdp._src.sampling.matrix import choose, compile_policies
 from jaxmdp._src.sampling.moves import Move, Words
 from jaxmdp._src.sampling.rollout import Totals
+from jaxmdp._src.sampling.transforms import call_in_turn
 from jaxmdp._src.sampling.tuning import tuning_for
 from jaxmdp._src.status import Status, flag
 
@@ -139,7 +140,7 @@ def coupled_difference(
         )
         return _where(status == Status.OK, total, jnp.nan), status
 
-    return loops.call_in_turn(
+    return call_in_turn(
         kernel, side_by_side=tuning.sweep_particles // (16 * state.size)
     )
 

@@ -76,6 +76,7 @@ def sample(
         >>> round(float(samples.reward.mean()), 1)
         0.7
     """
+    checks.check_key(key)
     mdp = checks.check_model(mdp)
     batch, count, batched = checks.check_batch(mdp, policies)
     num_copies = checks.check_count(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.sampling.checks import check_count
+from jaxmdp._src.sampling.checks import check_count, check_key
 from jaxmdp._src.search import gaussians, outcomes
 from jaxmdp._src.search.binomial import binomial_upper_bound
 from jaxmdp._src.search.gaussians import Distribution
@@ -67,6 +67,7 @@ def certify(
         >>> round(float(certificate.bound), 4)
         0.003
     """
+    check_key(key)
     if isinstance(distribution, Distribution):
         source = gaussians.with_full_shapes(distribution)
     else:

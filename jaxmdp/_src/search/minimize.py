@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxmdp._src.pytrees import varying_like
+from jaxmdp._src.sampling.checks import check_key
 from jaxmdp._src.search import iteration
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.iteration import Search
@@ -78,6 +79,7 @@ def minimize(
         >>> bool(result.bound < 0.1)
         True
     """
+    check_key(key)
     search = iteration.make_search(
         key,
         cost_fn,

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmdp._src import functions
 from jaxmdp._src.pytrees import STATIC, is_traced, record
+from jaxmdp._src.sampling.checks import check_model
 from jaxmdp._src.search.stationary import StationaryCost
 from jaxmdp._src.status import Status, flag
 
@@ -67,9 +69,13 @@ def as_pytree(function: Any, name: str) -> Any:
     """A callable as an argument of `jit`, with whatever arrays it holds traced."""
     if not callable(function):
         raise ValueError(f"{name} must be a function, not {type(function).__name__}")
-    if isinstance(function, StationaryCost | jax.tree_util.Partial):
-        return function
-    return jax.tree_util.Partial(function)
+    if isinstance(function, StationaryCost):
+        mdp, policy_fn = (
+            check_model(function.mdp),
+            functions.watched(function.policy_fn),
+        )
+        return dataclasses.replace(function, mdp=mdp, policy_fn=policy_fn)
+    return functions.as_pytree(function)
 
 
 def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
