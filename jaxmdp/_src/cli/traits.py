@@ -41,7 +41,8 @@ def has_episodes(problem: Problem) -> bool:
 
 
 def _one_step(problem: Problem) -> Any:
-    mdp, keys = model_of(problem), jax.random.split(jax.random.key(0), 1)
+    mdp = checks.check_model(model_of(problem))
+    keys = jax.random.split(jax.random.key(0), 1)
     if isinstance(mdp, MDP):
         return moves.simulate(mdp, keys, *jnp.zeros((2, 1), jnp.int32))
     batch, _, _ = checks.check_batch(mdp, problem.policies)
