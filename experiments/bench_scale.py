@@ -49,24 +49,26 @@ def sample_time(policies: int, copies: int) -> list[Any]:
     return [common.best_time(lambda: run(num_copies=copies))]
 
 
-def first_evaluation(name: str, options: dict[str, Any], epsilon: float) -> list[Any]:
+def first_evaluation(
+    name: str, options: dict[str, Any], policy: str, epsilon: float
+) -> list[Any]:
     start = time.perf_counter()
     problem = jaxmdp.zoo.make(name, **options)
-    task = (jax.random.key(0), problem.mdp, problem.policies)
+    index = problem.policy_names.index(policy)
+    task = (jax.random.key(0), problem.mdp, problem.policies[index : index + 1])
     result = jaxmdp.evaluate(*task, epsilon=epsilon, devices=jax.devices())
-    best = result.gain.argmax()
-    interval = f"[{result.lower[best]:.3f}, {result.upper[best]:.3f}]"
-    return [len(result.gain), epsilon, interval, time.perf_counter() - start]
+    interval = f"{result.gain[0]:.3f} in [{result.lower[0]:.3f}, {result.upper[0]:.3f}]"
+    return [policy, epsilon, interval, time.perf_counter() - start]
 
 
 def main(arguments: list[str] | None = None) -> None:
     options = common.parser(__doc__).parse_args(arguments)
     cores = min(2, len(os.sched_getaffinity(0)))
-    shared = [("queue", {}, 0.05), ("garnet", {"states": 1024}, 0.0002)]
+    shared = [("queue", {}, 0.25), ("garnet", {"states": 256}, 0.002)]
     shapes = [(32, 512), (320, 512), (32, 5120)]
     large = [
-        ("inventory", {"shelf_life": 4}, 0.02),
-        ("queue-line", {"queues": 10}, 1.0),
+        ("inventory", {"shelf_life": 4}, "up-to-15", 0.2),
+        ("queue-line", {"queues": 10}, "even", 2.0),
     ]
     if options.quick:
         shared, shapes, large = [], [(1, 8)], []
@@ -83,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
         ([*shape, *on_cores(1, sample_time, *shape)] for shape in shapes),
     )
     common.print_table(
-        ["Problem", "Policies", "ε", "Best interval", "With compiling, s", "Peak MB"],
+        ["Problem", "Policy", "ε", "Gain", "With compiling, s", "Peak MB"],
         ([task[0], *on_cores(cores, first_evaluation, *task)] for task in large),
     )
 

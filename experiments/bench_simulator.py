@@ -78,10 +78,10 @@ def total_cost(name: str, share: float) -> list[Any]:
     first_call = time.perf_counter() - start
 
     def roll(horizon: int) -> Any:
-        means = chains.rollouts(KEY, mdp, policies, horizon, num_runs=1024)
+        means = chains.rollouts(KEY, mdp, policies, horizon, num_runs=100)
         return chains.normal_interval(means)
 
-    horizon = 16
+    horizon = 1000
     while np.ptp(roll(horizon), axis=0).max() > 2 * epsilon:
         horizon *= 2
     return [

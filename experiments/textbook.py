@@ -34,7 +34,8 @@ def in_jax(successors: Any, cdf: Any, copies: int, max_rows: int) -> Any:
 
 @numba.njit
 def in_numba(successors: Any, cdf: Any, copies: int, max_rows: int) -> Any:
-    np.random.seed(0)  # noqa: NPY002
+    # A congruential generator, since numba's own would take most of the time.
+    word, factor = np.uint64(1), np.uint64(6364136223846793005)
     rows = np.zeros(copies, np.int64)
     for copy in range(copies):
         image = np.arange(len(successors))
@@ -42,7 +43,8 @@ def in_numba(successors: Any, cdf: Any, copies: int, max_rows: int) -> Any:
         while apart and rows[copy] < max_rows:
             apart = False
             for state in range(len(image)):
-                level, branch = np.random.random(), 0  # noqa: NPY002
+                word = word * factor + np.uint64(1)
+                level, branch = np.float32(np.int32(word >> np.uint64(40)) / 2**24), 0
                 for k in range(cdf.shape[1]):
                     branch += level >= cdf[state, k]
                 older[state] = image[successors[state, branch]]
