@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Two devices, so that sharding is exercised on any machine.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
@@ -7,6 +8,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 import hypothesis
+import jax
+import pytest
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -17,3 +20,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# A shell's background jobs start with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def free_compiled_programs():
+    """All of the suite's programs together approach Linux's limit on memory maps."""
+    yield
+    jax.clear_caches()
