@@ -18,8 +18,11 @@ from jaxmdp._src.status import Status
 
 _AXIS = "lanes"
 _FEWEST_LANES = 64
-# This scheduler hands small operations to other threads, which have their own device.
-_CPU_OPTIONS = {"xla_cpu_enable_concurrency_optimized_scheduler": False}
+# One thread for each device: a step is too short to be worth handing to another.
+_CPU_OPTIONS = {
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 
 class Observations(NamedTuple):
