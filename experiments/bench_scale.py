@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,14 +15,14 @@ import jaxmdp
 from experiments import common
 
 
-def on_cores(cores: int, job: Any, *arguments: Any) -> Any:
+def on_cores(cores: list[int], job: Any, *arguments: Any) -> Any:
     """Runs `job` in a new process, so that it has its own devices and peak memory."""
     usual = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(usual)[:cores])
+    os.sched_setaffinity(0, cores)  # Of this thread, and so of its children.
     try:
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(1, context) as pool:
-            return pool.submit(measured, cores, job, *arguments).result()
+            return pool.submit(measured, len(cores), job, *arguments).result()
     finally:
         os.sched_setaffinity(0, usual)
 
@@ -40,6 +40,18 @@ def evaluate_time(name: str, options: dict[str, Any], epsilon: float) -> list[An
     task = (jax.random.key(0), problem.mdp, problem.policies)
     run = functools.partial(jaxmdp.evaluate, *task, epsilon=epsilon)
     return [common.best_time(lambda: run(devices=jax.devices()), repeats=5)]
+
+
+def speed_up(cores: list[int], task: tuple[Any, ...]) -> list[Any]:
+    """The ratio, and the most that these cores give: a separate run on each at once."""
+
+    def seconds(own: list[int]) -> Any:
+        return on_cores(own, evaluate_time, *task)[0]
+
+    one, many = seconds(cores[:1]), seconds(cores)
+    with ThreadPoolExecutor(len(cores)) as pool:
+        ceiling = sum(one / each for each in pool.map(seconds, ([c] for c in cores)))
+    return [task[0], task[2], one, many, one / many, ceiling]
 
 
 def sample_time(policies: int, copies: int) -> list[Any]:
@@ -63,8 +75,12 @@ def first_evaluation(
 
 def main(arguments: list[str] | None = None) -> None:
     options = common.parser(__doc__).parse_args(arguments)
-    cores = min(2, len(os.sched_getaffinity(0)))
-    shared = [("queue", {}, 0.25), ("garnet", {"states": 256}, 0.002)]
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    shared = [
+        ("access-control", {}, 0.01),
+        ("garnet", {"states": 256}, 0.002),
+        ("queue", {}, 0.25),
+    ]
     shapes = [(32, 512), (320, 512), (32, 5120)]
     large = [
         ("inventory", {"shelf_life": 4}, "up-to-15", 0.2),
@@ -73,16 +89,13 @@ def main(arguments: list[str] | None = None) -> None:
     if options.quick:
         shared, shapes, large = [], [(1, 8)], []
     print(common.hardware())
-
-    def speed_up(task: Any) -> list[Any]:
-        one, many = (on_cores(n, evaluate_time, *task)[0] for n in (1, cores))
-        return [task[0], one, many, one / many]
-
-    header = ["Problem", "One core, s", f"{cores} cores, s", "Ratio"]
-    common.print_table(header, map(speed_up, shared))
+    common.print_table(
+        ["Problem", "ε", "One core, s", f"{len(cores)} cores, s", "Ratio", "Ceiling"],
+        (speed_up(cores, task) for task in shared),
+    )
     common.print_table(
         ["Policies", "Copies", "sample, s", "Peak MB"],
-        ([*shape, *on_cores(1, sample_time, *shape)] for shape in shapes),
+        ([*shape, *on_cores(cores[:1], sample_time, *shape)] for shape in shapes),
     )
     common.print_table(
         ["Problem", "Policy", "ε", "Gain", "With compiling, s", "Peak MB"],
