@@ -12,7 +12,7 @@ jobs:
   test:
     name: Python ${{ matrix.python }}, ${{ matrix.jax }} JAX
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -32,3 +32,4 @@ jobs:
       - run: make test
         env:
           PINS: ${{ matrix.pins }}
+          XLA_FLAGS: "" # Compile as users do.
