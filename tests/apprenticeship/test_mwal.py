@@ -1,5 +1,4 @@
 import dataclasses
-import functools
 import math
 
 import jax
@@ -23,13 +22,13 @@ UNTIED = np.diag([1, 0.9])
 """With plain indicators the first round would tie, and copy the expert by luck."""
 
 
-@functools.partial(jax.jit, static_argnames="rounds")
-def _play(arguments, features, expert, epsilon, rounds):
+@jax.jit
+def _play(arguments, features, expert, epsilon):
     mdp = jaxmdp.tabular(**arguments)
-    return mwal(KEY, mdp, features, expert, num_rounds=rounds, epsilon=epsilon)
+    return mwal(KEY, mdp, features, expert, num_rounds=500, epsilon=epsilon)
 
 
-def play_small(table, features, expert, epsilon=0.002, rounds=500, **changes):
+def play_small(table, features, expert, epsilon=0.002, **changes):
     """Pads to 4 states and 3 actions, so that one compiled program serves them all."""
     states, actions, _ = table.shape
     features = features if features.ndim == 3 else features[:, None]
@@ -43,7 +42,7 @@ def play_small(table, features, expert, epsilon=0.002, rounds=500, **changes):
         "terminal": np.zeros(4, bool),
         "start": np.eye(4)[0],
     }
-    found = _play(arguments | changes, wide, np.array(expert, float), epsilon, rounds)
+    found = _play(arguments | changes, wide, np.array(expert, float), epsilon)
     return dataclasses.replace(found, policy=found.policy[:states, :actions])
 
 
@@ -129,10 +128,7 @@ def test_the_bounds_hold_on_awkward_models(seed):
     arguments, table = models.awkward_model(seed)
     rng, start = np.random.default_rng(seed), arguments["start"]
     features, expert = rng.random((4, 3, 2)), rng.random(2) / 4 + 0.3
-    closes = weakly_communicating(jaxmdp.tabular(**arguments))
-    # Elsewhere the planner may use all its sweeps in every round.
-    rounds = 500 if closes else 40
-    found = play_small(table, features, expert, 0.01, rounds, **arguments)
+    found = play_small(table, features, expert, epsilon=0.01, **arguments)
     mask, last = arguments["action_mask"], found.num_rounds - 1
     value = models.value_by_enumeration(table, features, expert, start, mask)
     own = models.mixture_features(table, features, found, start)
@@ -140,7 +136,7 @@ def test_the_bounds_hold_on_awkward_models(seed):
     assert found.lower[last] <= (own - expert).min() <= value + 1e-9
     assert value <= found.upper[last]
     assert (found.status == Status.NOT_CONVERGED) == (found.gap > 0.01)
-    if closes:
+    if weakly_communicating(jaxmdp.tabular(**arguments)):
         assert found.gap <= 0.01
 
 
