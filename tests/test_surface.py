@@ -1,4 +1,8 @@
-"""The public names, as released. Add to `surface.txt`; never change a line of it."""
+"""The public names. `surface.txt` has a line for each, as last released.
+
+A program written against a line must keep working. So a line may be added, or gain a
+keyword or field that has a default, and nothing else.
+"""
 
 import collections
 import dataclasses
@@ -6,15 +10,11 @@ import enum
 import inspect
 from pathlib import Path
 
+import pytest
+
 import jaxmdp
 
-FOLDER = Path(__file__).parent
-
-
-def signature(function):
-    full = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in full.parameters.values()]
-    return str(full.replace(parameters=bare, return_annotation=full.empty))
+RELEASED = (Path(__file__).parent / "surface.txt").read_text("utf-8").splitlines()
 
 
 def public_objects(module=jaxmdp):
@@ -27,10 +27,11 @@ def public_objects(module=jaxmdp):
 
 
 def describe(name, found):
+    """Names, each with its signature or None."""
     if isinstance(found, enum.EnumType):
-        yield from (f"{name}.{member.name} = {member.value}" for member in found)
+        yield from ((f"{name}.{x.name} = {x.value}", None) for x in found)
     else:
-        yield name + signature(found)
+        yield name, inspect.signature(found)
     if not inspect.isclass(found):
         return
     fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
@@ -39,21 +40,68 @@ def describe(name, found):
         if key.startswith("_") or key in {field.name for field in fields}:
             continue
         if isinstance(member, property):
-            yield f"{name}.{key}"
+            yield f"{name}.{key}", None
         elif inspect.isroutine(member):
-            yield f"{name}.{key}{signature(getattr(found, key))}"
+            yield f"{name}.{key}", inspect.signature(getattr(found, key))
 
 
 def surface():
-    return [line for pair in public_objects() for line in describe(*pair)]
+    return dict(line for pair in public_objects() for line in describe(*pair))
 
 
-def test_every_public_signature_is_as_released():
-    assert surface() == (FOLDER / "surface.txt").read_text("utf-8").splitlines()
+def parsed(parameters):
+    return inspect.signature(eval(f"lambda {parameters}: None"))
 
 
-def test_every_public_name_is_documented():
-    page = (FOLDER.parent / "docs" / "api.md").read_text("utf-8")
-    for name, found in public_objects():
-        assert found.__doc__, name
+def keeps(released, current):
+    """Whether every call that fitted `released` means the same to `current`."""
+
+    def described(parameters):
+        return [(p.name, p.kind, p.default) for p in parameters]
+
+    old, new = (list(s.parameters.values()) for s in (released, current))
+    added = [p for p in new if p.name not in released.parameters]
+    positional = [p for p in old if p.kind < p.KEYWORD_ONLY]
+    return (
+        described(p for p in new if p not in added) == described(old)
+        and described(new[: len(positional)]) == described(positional)
+        and all(p.default is not p.empty for p in added)
+    )
+
+
+@pytest.mark.parametrize("line", RELEASED, ids=lambda line: line.partition("(")[0])
+def test_what_was_released_can_still_be_called(line):
+    name, _, parameters = line.partition("(")
+    current = surface()[name]
+    if parameters:
+        assert keeps(parsed(parameters[:-1]), current), f"{name}{current}"
+
+
+def test_no_name_is_public_by_accident():
+    assert set(surface()) == {line.partition("(")[0] for line in RELEASED}
+
+
+@pytest.mark.parametrize(
+    ("current", "kept"),
+    [
+        ("key, mdp, *, epsilon, delta=0.05", True),
+        ("key, mdp, *, epsilon, discount=None, delta=0.05", True),
+        ("key, mdp, names=None, *, epsilon, delta=0.05", True),
+        ("key, mdp, *, epsilon, delta=0.05, discount", False),
+        ("key, names=None, mdp=None, *, epsilon, delta=0.05", False),
+        ("key, mdp, *, epsilon", False),
+        ("key, model, *, epsilon, delta=0.05", False),
+        ("mdp, key, *, epsilon, delta=0.05", False),
+        ("key, mdp, *, delta=0.05, epsilon", False),
+        ("key, *, mdp, epsilon, delta=0.05", False),
+        ("key, mdp, *, epsilon, delta=0.1", False),
+    ],
+)
+def test_the_guard_admits_only_additions_that_have_defaults(current, kept):
+    assert keeps(parsed("key, mdp, *, epsilon, delta=0.05"), parsed(current)) == kept
+
+
+def test_the_manual_lists_every_public_name():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
+    for name, _ in public_objects():
         assert f"`{name.rpartition('.')[2]}" in page, name
