@@ -13,7 +13,7 @@ import jaxmdp
 from experiments import common
 from experiments.apprenticeship import random_game
 from jaxmdp._src.apprenticeship.program import linear_program
-from jaxmdp._src.models.chains import ChainBuilder
+from jaxmdp._src.models.matrices import ChainBuilder
 from jaxmdp.apprenticeship import mwal, published_counts
 
 EPSILON = 0.05

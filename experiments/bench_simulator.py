@@ -10,7 +10,7 @@ import numpy as np
 
 import jaxmdp
 from experiments import chains, common
-from jaxmdp._src.sampling import lanes
+from jaxmdp._src.samplers.cftp import lanes
 
 KEY = jax.random.key(0)
 PROBLEMS = {

@@ -1,9 +1,13 @@
 """Models and policies in files, and models from other libraries."""
 
-from jaxmdp._src.io.adapters import from_mdpax, from_mdptoolbox, from_quantecon
+from jaxmdp._src.io.adapters.gymnasium import from_gymnasium
+from jaxmdp._src.io.adapters.toolboxes import (
+    from_mdpax,
+    from_mdptoolbox,
+    from_quantecon,
+)
 from jaxmdp._src.io.demonstrations import load_demonstrations
 from jaxmdp._src.io.features import load_features
-from jaxmdp._src.io.gymnasium import from_gymnasium
 from jaxmdp._src.io.models import load, save
 from jaxmdp._src.io.policies import load_policies, save_policy
 

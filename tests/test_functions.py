@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxmdp
-from jaxmdp._src.functions import watched
+from jaxmdp._src.base.functions import watched
 
 KEY = jax.random.key(0)
 PAY = 0.25

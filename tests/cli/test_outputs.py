@@ -138,7 +138,7 @@ def test_results_are_saved_even_if_they_cannot_be_printed(run, named, monkeypatc
     def closed(report):
         raise OSError("the terminal has gone")
 
-    monkeypatch.setattr("jaxmdp._src.cli.display.show", closed)
+    monkeypatch.setattr("jaxmdp._src.cli.evaluate.display.show", closed)
     run(f"{named} --output r.json", code=2)
     assert ":smile:" in Path("r.json").read_text()
 

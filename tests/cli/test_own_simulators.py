@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxmdp._src.cli import sampled
+from jaxmdp._src.cli.evaluate import sampled
 
 pytestmark = pytest.mark.usefixtures("machine")
 

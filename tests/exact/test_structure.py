@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import jaxmdp
 from jaxmdp import exact, io
-from jaxmdp._src.models import chains
+from jaxmdp._src.models import matrices
 from jaxmdp._src.models.policies import random_policies
 from jaxmdp._src.models.structure import chain_structure, class_periods
 from tests.exact import oracle
@@ -63,5 +63,5 @@ def test_chunks_change_nothing(monkeypatch):
         return found.labels.tolist(), class_periods(mdp, policies), bias.tolist()
 
     whole = results()
-    monkeypatch.setattr(chains, "_CHUNK_ENTRIES", 200)
+    monkeypatch.setattr(matrices, "_CHUNK_ENTRIES", 200)
     assert results() == whole

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from jaxmdp import exact, io
-from jaxmdp._src.io import adapters
+from jaxmdp._src.io.adapters import toolboxes
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
@@ -75,7 +75,7 @@ def test_quantecon(dense, form):
 )
 def test_mdpax(dense, monkeypatch, name, options):
     problem = getattr(pytest.importorskip("mdpax.problems"), name)(**options)
-    monkeypatch.setattr(adapters, "_OUTCOMES_AT_ONCE", 320)
+    monkeypatch.setattr(toolboxes, "_OUTCOMES_AT_ONCE", 320)
     probabilities, rewards = dense(io.from_mdpax(problem))
     P, R = problem.build_transition_and_reward_matrices()
     np.testing.assert_allclose(probabilities[..., :-1], np.swapaxes(P, 0, 1), atol=1e-6)

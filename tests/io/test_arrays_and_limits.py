@@ -40,9 +40,9 @@ def test_faulty_arrays_are_refused_by_cause(tmp_path, arrays, message):
 
 
 def test_faulty_requests(write, shop):
-    with pytest.raises(ValueError, match="damaged, or not what its extension says"):
+    with pytest.raises(ValueError, match="damaged, or is not plain arrays"):
         io.load(write("m.npz", "state,action"))
-    with pytest.raises(ValueError, match=r"not an array that numpy\.save wrote"):
+    with pytest.raises(ValueError, match="damaged, or is not plain arrays"):
         io.load_policies(write("p.npy", "0,1"), shop)
     with pytest.raises(ValueError, match=r"option rates does not apply to \.npz"):
         io.load(write("m.npz", ""), rates=True)
@@ -64,11 +64,14 @@ def test_nothing_is_unpickled(tmp_path, shop):
     objects = np.array([Toucher(tmp_path / "unpickled")])
     np.savez(tmp_path / "m.npz", **CHAIN, state_names=objects)
     np.save(tmp_path / "x.npy", objects)
-    with pytest.raises(ValueError, match="never unpickled"):
+    with pytest.raises(ValueError, match="not plain arrays"):
         io.load(tmp_path / "m.npz")
     for load in (io.load_policies, io.load_features, io.load_demonstrations):
-        with pytest.raises(ValueError, match="never unpickled"):
+        with pytest.raises(ValueError, match="not plain arrays"):
             load(tmp_path / "x.npy", shop)
+    np.savez(tmp_path / "m.npz", **CHAIN, notes=objects)
+    with pytest.warns(UserWarning, match="not used: 'notes'"):
+        assert io.load(tmp_path / "m.npz").num_states == 2
     assert not (tmp_path / "unpickled").exists()
 
 
@@ -105,7 +108,8 @@ def test_an_array_cannot_claim_more_than_its_file_holds(tmp_path):
         archive.open("probabilities.npy", "w") as file,
     ):
         np.lib.format.write_array_header_1_0(file, header)
-    _refused_in_little_memory(tmp_path / "m.npz", "too short for its stated shape")
+    with pytest.raises(ValueError, match=r"m\.npz: it is damaged"):
+        io.load(tmp_path / "m.npz")
 
 
 def test_the_limits_count_uncompressed_bytes_and_cells(tmp_path, write, monkeypatch):

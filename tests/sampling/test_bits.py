@@ -6,8 +6,8 @@ import numpy as np
 from jax.extend.random import threefry_2x32
 from scipy import stats
 
-from jaxmdp._src.sampling import bits
-from jaxmdp._src.sampling.bits import Purpose, Rows
+from jaxmdp._src.base import bits
+from jaxmdp._src.base.bits import Purpose, Rows
 
 
 def test_with_twenty_rounds_the_hash_is_that_of_jax():

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxmdp
-from jaxmdp._src.sampling import bits, checks, lanes, tuning
-from jaxmdp._src.sampling.matrix import read_through
+from jaxmdp._src.base import bits, tuning
+from jaxmdp._src.chains import checks
+from jaxmdp._src.chains.matrix import read_through
+from jaxmdp._src.samplers.cftp import lanes
 
 STATES, ACTIONS, BRANCHES, POLICIES, COPIES, ROWS = 9, 2, 3, 3, 20, 200
 seeds = st.integers(0, 2**31 - 1)

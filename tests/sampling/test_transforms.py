@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec
 
 import jaxmdp
 from jaxmdp import Status
-from jaxmdp._src.sampling import tuning
+from jaxmdp._src.base import tuning
 
 POLICIES = np.array([[1] * 6, [0, 0, 1, 1, 1, 1]])
 KEYS = jax.random.split(jax.random.key(0), 4)

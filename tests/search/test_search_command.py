@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from jaxmdp import search
-from jaxmdp._src.cli import search_run
 from jaxmdp._src.cli.main import main
+from jaxmdp._src.cli.search import run as search_run
 
 OWN = """
 import dataclasses

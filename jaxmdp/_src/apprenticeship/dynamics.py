@@ -10,8 +10,8 @@ from jax import Array
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from jaxmdp._src.base.pytrees import STATIC, is_traced, record
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import STATIC, is_traced, record
 
 MAX_WORK = 2**34
 """The most that states times bandwidth squared may be: a minute or so a round."""

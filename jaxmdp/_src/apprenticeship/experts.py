@@ -11,11 +11,11 @@ from jax import Array
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
 from jaxmdp._src.apprenticeship.mixture import features_of, mean_features
 from jaxmdp._src.apprenticeship.occupancy import rounding_error
+from jaxmdp._src.base.pytrees import STATIC, record
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.gradients import meeting
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.pytrees import STATIC, record
-from jaxmdp._src.sampling import pairs
-from jaxmdp._src.sampling.sample import sample
-from jaxmdp._src.status import Status
+from jaxmdp._src.samplers.cftp.sample import sample
 
 
 @record
@@ -72,9 +72,9 @@ class AskedExpert:
         state = jax.random.categorical(
             state_key, jnp.log(shares), shape=(self.num_samples,)
         )
-        other, fault = pairs.draw_actions(action_key, self.mdp, self.policy, state)
+        other, fault = meeting.draw_actions(action_key, self.mdp, self.policy, state)
         shape = (self.mdp.num_states, self.mdp.num_actions, features.shape[2])
-        differences, status = pairs.coupled_difference(
+        differences, status = meeting.coupled_difference(
             pair_key,
             self.mdp,
             self.policy,
@@ -112,5 +112,5 @@ def _follow(
     key: Array, state: Array, _: Array, expert: AskedExpert
 ) -> tuple[Array, float]:
     action_key, move_key = jax.random.split(key)
-    action, _ = pairs.draw_actions(action_key, expert.mdp, expert.policy, state[None])
+    action, _ = meeting.draw_actions(action_key, expert.mdp, expert.policy, state[None])
     return expert.mdp.step(move_key, state, action[0], expert.mdp.params)[0], 0.0

@@ -10,13 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.chains import checks
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, as_batch
 from jaxmdp._src.models.table import describe
-from jaxmdp._src.pytrees import record
-from jaxmdp._src.sampling import checks
-from jaxmdp._src.sampling.sample import sample
-from jaxmdp._src.status import Status, flag
+from jaxmdp._src.samplers.cftp.sample import sample
 
 _MEAN_SLACK = 1e-5
 

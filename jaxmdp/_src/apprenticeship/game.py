@@ -13,12 +13,12 @@ from jaxmdp._src.apprenticeship.features import (
 )
 from jaxmdp._src.apprenticeship.mixture import VALUE_TOLERANCE, check_exploration
 from jaxmdp._src.apprenticeship.program import linear_program
+from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.exact.evaluate import evaluate
 from jaxmdp._src.exact.solve import solve
 from jaxmdp._src.models.policies import check_policies, uniform_policy
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import record
-from jaxmdp._src.status import Status
 
 Floats = NDArray[np.float64]
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.pytrees import record, varying_like
-from jaxmdp._src.status import Status, flag
+from jaxmdp._src.base.pytrees import record, varying_like
+from jaxmdp._src.base.status import Status, flag
 
 LearningRate = ArrayLike | Literal["published"] | None
 

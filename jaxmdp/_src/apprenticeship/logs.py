@@ -13,10 +13,10 @@ from jaxmdp._src.apprenticeship.features import (
     check_features,
     log_odds,
 )
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states
 from jaxmdp._src.models.table import describe
-from jaxmdp._src.status import Status
 
 
 def logged_features(

@@ -8,7 +8,7 @@ from jaxmdp._src.apprenticeship import wide
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
 from jaxmdp._src.apprenticeship.occupancy import Occupancy, occupancy
 from jaxmdp._src.apprenticeship.wide import Wide
-from jaxmdp._src.pytrees import is_traced, record
+from jaxmdp._src.base.pytrees import is_traced, record
 
 VALUE_TOLERANCE = 1e-3
 """How far a stationary policy's features may be from those that it stands for."""

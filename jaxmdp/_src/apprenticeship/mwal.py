@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxmdp._src import functions
 from jaxmdp._src.apprenticeship.dynamics import dynamics_of
 from jaxmdp._src.apprenticeship.experts import AskedExpert, KnownExpert
 from jaxmdp._src.apprenticeship.features import (
@@ -22,11 +21,12 @@ from jaxmdp._src.apprenticeship.hedge import LearningRate, as_rate
 from jaxmdp._src.apprenticeship.mixture import Mixture, check_exploration
 from jaxmdp._src.apprenticeship.planner import Planner
 from jaxmdp._src.apprenticeship.rounds import Game, play
+from jaxmdp._src.base import functions
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.base.tuning import tuning_for
+from jaxmdp._src.chains import checks, moves
 from jaxmdp._src.models.policies import as_batch, policy_status
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling import checks, moves
-from jaxmdp._src.sampling.tuning import tuning_for
-from jaxmdp._src.status import Status, flag
 
 MAX_HISTORY = 2**28
 """The most that rounds times states may be: a gigabyte of stored actions."""

@@ -17,7 +17,7 @@ from jax import Array, lax
 
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
 from jaxmdp._src.apprenticeship.wide import Wide, where, widen
-from jaxmdp._src.pytrees import record, varying_like
+from jaxmdp._src.base.pytrees import record, varying_like
 
 _HUB, _ROOTS, _TIME = -3, -2, -1
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
-from jaxmdp._src.pytrees import varying_like
-from jaxmdp._src.status import Status, flag
+from jaxmdp._src.base.pytrees import varying_like
+from jaxmdp._src.base.status import Status, flag
 
 Planner = Callable[[Array, Array, Array], tuple[Array, Array]]
 """`planner(key, rewards [S, A], bias [S])` gives `(actions [S], bias [S])`."""

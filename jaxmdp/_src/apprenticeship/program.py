@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
-from jaxmdp._src.models.chains import ChainBuilder, entry_rows
+from jaxmdp._src.models.matrices import ChainBuilder, entry_rows
 from jaxmdp._src.models.table import TabularMDP
 
 

@@ -13,10 +13,10 @@ from jaxmdp._src.apprenticeship.experts import AskedExpert, KnownExpert
 from jaxmdp._src.apprenticeship.hedge import Learner, new_learner, rate_status
 from jaxmdp._src.apprenticeship.mixture import Mixture, Tally
 from jaxmdp._src.apprenticeship.occupancy import Occupancy, occupancy, rounding_error
-from jaxmdp._src.pytrees import STATIC, record, varying_like
-from jaxmdp._src.sampling.transforms import call_in_turn
-from jaxmdp._src.sampling.tuning import Tuning
-from jaxmdp._src.status import Status, flag
+from jaxmdp._src.base.pytrees import STATIC, record, varying_like
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.base.transforms import call_in_turn
+from jaxmdp._src.base.tuning import Tuning
 
 _PLANNER_SLACK = 0.02
 """Round t plans to this over √t of the rewards' range, far below Hedge's regret."""

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmdp._src.pytrees import record
+from jaxmdp._src.base.pytrees import record
 
 _ZERO_EXPONENT = -(2**29)
 

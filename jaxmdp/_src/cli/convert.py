@@ -25,7 +25,7 @@ def convert(
     from jaxmdp import io
     from jaxmdp._src.cli import sources
     from jaxmdp._src.cli.wording import counted
-    from jaxmdp._src.io.csv_write import write_csv
+    from jaxmdp._src.io.csv.write import write_csv
     from jaxmdp._src.io.reading import CostWarning, naming
 
     try:

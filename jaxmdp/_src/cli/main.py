@@ -4,19 +4,14 @@ import warnings
 
 import typer
 
-from jaxmdp._src.cli import (
-    convert,
-    evaluate,
-    imitate,
-    inspect,
-    models,
-    runtime,
-    search,
-    select,
-    terminal,
-    user_code,
-)
-from jaxmdp._src.extras import MissingExtraError
+from jaxmdp._src.base.extras import MissingExtraError
+from jaxmdp._src.cli import runtime, terminal, user_code
+from jaxmdp._src.cli.convert import convert
+from jaxmdp._src.cli.evaluate.command import evaluate, select
+from jaxmdp._src.cli.imitate.command import imitate
+from jaxmdp._src.cli.inspect.command import inspect
+from jaxmdp._src.cli.models import models
+from jaxmdp._src.cli.search.command import search
 
 _TYPER_INTERRUPTED = 130
 
@@ -27,15 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    evaluate.evaluate,
-    select.select,
-    imitate.imitate,
-    search.search,
-    inspect.inspect,
-    convert.convert,
-    models.models,
-):
+for command in (evaluate, select, imitate, search, inspect, convert, models):
     app.command()(command)
 
 

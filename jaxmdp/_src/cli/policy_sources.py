@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from jaxmdp import exact, io
+from jaxmdp._src.chains import checks
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.policies import check_policies, random_policies, uniform_policy
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling import checks
 from jaxmdp._src.zoo.problem import Problem
 
 MAX_POLICIES = 10**6

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from jaxmdp import io
+from jaxmdp._src.base.extras import import_extra
+from jaxmdp._src.chains.checks import check_model
 from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
 from jaxmdp._src.evaluation.model_source import check_range
 from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
-from jaxmdp._src.extras import import_extra
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling.checks import check_model
 from jaxmdp._src.zoo import catalogue
 from jaxmdp._src.zoo.problem import Problem
 

@@ -5,12 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxmdp._src.chains import checks, moves
 from jaxmdp._src.cli.options import ObjectiveName
 from jaxmdp._src.cli.policy_sources import model_of
 from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling import checks, monotone, moves
+from jaxmdp._src.samplers.cftp import monotone
 from jaxmdp._src.zoo.problem import Problem
 
 

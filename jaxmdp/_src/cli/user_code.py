@@ -2,11 +2,12 @@
 
 import ast
 import contextlib
+import importlib.machinery
+import importlib.util
 import inspect
 import re
 import sys
 import traceback
-import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,13 +86,13 @@ def _execute(path: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"there is no file {path}")
     resolved = path.resolve()
     _loaded.append(resolved)
-    module = types.ModuleType(f"_jaxmdp_user_{path.stem}")
-    module.__file__ = str(resolved)
-    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    loader = importlib.machinery.SourceFileLoader(f"_user_{path.stem}", str(resolved))
+    spec: Any = importlib.util.spec_from_loader(loader.name, loader)
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
     # Last, so that a neighbour called queue.py hides nothing of Python's.
     sys.path.append(str(resolved.parent))
     with _staying(str(path)):
-        exec(compile(path.read_bytes(), resolved, "exec"), vars(module))
+        loader.exec_module(module)
     return vars(module)
 
 

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmdp._src.evaluation import archives
+from jaxmdp._src.base import archives
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.evaluation.goals import Precision
 from jaxmdp._src.evaluation.tally import Tally
-from jaxmdp._src.files import PathLike
 
 _KIND = "checkpoint"
 _VERSION = 1

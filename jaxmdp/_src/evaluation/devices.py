@@ -10,11 +10,11 @@ from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.base.tuning import Tuning, tuning_for
 from jaxmdp._src.evaluation.tally import Indices
-from jaxmdp._src.sampling import lanes
-from jaxmdp._src.sampling.tuning import Tuning, tuning_for
+from jaxmdp._src.samplers.cftp import lanes
 from jaxmdp._src.stats.sequences import Floats
-from jaxmdp._src.status import Status
 
 _AXIS = "lanes"
 _FEWEST_LANES = 64

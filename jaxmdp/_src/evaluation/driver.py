@@ -11,13 +11,13 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.chains import checks
 from jaxmdp._src.evaluation.checkpoint import Checkpoint
 from jaxmdp._src.evaluation.devices import Observations
 from jaxmdp._src.evaluation.goals import Objective, Precision, Race
 from jaxmdp._src.evaluation.results import Evaluation, IncompleteError, Selection
 from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
-from jaxmdp._src.sampling import checks
-from jaxmdp._src.status import Status
 
 # Counts at which to look, 12% apart. A shared ladder lets a later evaluation on a
 # SampleMatrix stop where an earlier one did.

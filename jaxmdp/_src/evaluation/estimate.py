@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.chains import checks, moves
 from jaxmdp._src.evaluation.results import Evaluation, episode_figures
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.sampling import checks, moves
-from jaxmdp._src.sampling.sample import Samples, sample
+from jaxmdp._src.samplers.cftp.sample import Samples, sample
 from jaxmdp._src.stats.intervals import bracket_interval
-from jaxmdp._src.status import Status, flag
 
 _SAMPLES_AT_ONCE = 2**22
 

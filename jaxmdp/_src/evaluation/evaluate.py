@@ -5,15 +5,15 @@ from typing import Any
 
 from jax import Array
 
+from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.chains import checks
 from jaxmdp._src.evaluation import driver
 from jaxmdp._src.evaluation.checkpoint import Checkpoint
 from jaxmdp._src.evaluation.goals import Objective
 from jaxmdp._src.evaluation.model_source import ModelSource
 from jaxmdp._src.evaluation.results import Evaluation, Selection
-from jaxmdp._src.files import PathLike
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling import checks
 
 
 def evaluate(

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.evaluation.tally import Indices, Tally, distances
 from jaxmdp._src.stats import sequences
 from jaxmdp._src.stats.sequences import Floats
-from jaxmdp._src.status import Status
 
 Objective = Literal["step", "episode"]
 

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmdp._src.evaluation import diagnosis, pilot
+from jaxmdp._src.base import bits
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.chains import checks, moves
 from jaxmdp._src.evaluation.devices import DeviceSampler, Observations, check_devices
 from jaxmdp._src.evaluation.driver import Plan, Settings
 from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
@@ -17,10 +19,9 @@ from jaxmdp._src.models import structure
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.policies import acting_states, check_policies, uniform_policy
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.sampling import bits, checks, monotone, moves
-from jaxmdp._src.sampling.lanes import ClosedClasses
+from jaxmdp._src.samplers.cftp import diagnosis, monotone, pilot
+from jaxmdp._src.samplers.cftp.lanes import ClosedClasses
 from jaxmdp._src.stats.intervals import rounding_slack
-from jaxmdp._src.status import Status
 
 _PROBES = 64
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from jaxmdp._src.pytrees import STATIC, record
+from jaxmdp._src.base.pytrees import STATIC, record
 
 
 @record

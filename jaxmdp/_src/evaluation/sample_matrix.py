@@ -9,16 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxmdp._src.evaluation import archives, driver, stored_kernel
+from jaxmdp._src.base import archives
+from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.chains import checks
+from jaxmdp._src.evaluation import driver
 from jaxmdp._src.evaluation.devices import Observations, in_blocks, observed
 from jaxmdp._src.evaluation.model_source import check_range, log_deterministic_policies
 from jaxmdp._src.evaluation.results import Evaluation, Selection
-from jaxmdp._src.evaluation.stored_entries import Entries, Simulate
 from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
-from jaxmdp._src.files import PathLike
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, check_policies
-from jaxmdp._src.sampling import checks
+from jaxmdp._src.samplers.stored import kernel
+from jaxmdp._src.samplers.stored.entries import Entries, Simulate
 from jaxmdp._src.stats.intervals import rounding_slack
 
 _KIND = "sample matrix"
@@ -247,7 +249,7 @@ class _Source:
         origins = np.where(occurs, np.arange(len(occurs)), occurs.argmax())
 
         def run(policy: Indices, copy: Indices) -> Observations:
-            draws = stored_kernel.run(
+            draws = kernel.run(
                 self._answer,
                 self.seed,
                 origins.astype(np.int32),
@@ -260,9 +262,9 @@ class _Source:
             reward = self.channels.low + self.channels.span * np.asarray(draws.reward)
             return observed(reward, None, draws.status)
 
-        return in_blocks(run, policy, copy, stored_kernel.block_size(len(origins)))
+        return in_blocks(run, policy, copy, kernel.block_size(len(origins)))
 
-    def _answer(self, asked: stored_kernel.Question) -> tuple[Any, Any]:
+    def _answer(self, asked: kernel.Question) -> tuple[Any, Any]:
         action = self.batch[asked.policy, asked.state]
         if action.ndim == 2:
             edges = action.cumsum(1)

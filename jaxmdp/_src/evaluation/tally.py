@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.evaluation.results import Evaluation, episode_figures
 from jaxmdp._src.stats import sequences
 from jaxmdp._src.stats.sequences import Floats
-from jaxmdp._src.status import Status
 
 Indices = NDArray[np.int64]
 

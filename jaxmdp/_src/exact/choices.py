@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxmdp._src.exact.walks import Vector
-from jaxmdp._src.models.chains import ChainBuilder, entry_rows, keep_entries
+from jaxmdp._src.models.matrices import ChainBuilder, entry_rows, keep_entries
 from jaxmdp._src.models.structure import search_from
 
 Mask = NDArray[np.bool_]

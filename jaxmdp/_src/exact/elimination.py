@@ -14,7 +14,7 @@ from scipy import sparse
 
 from jaxmdp._src.exact.krylov import Iteration, UnconvergedError
 from jaxmdp._src.exact.walks import Inverse, TrappedError, Vector, Walk
-from jaxmdp._src.models.chains import entry_rows, keep_entries
+from jaxmdp._src.models.matrices import entry_rows, keep_entries
 
 _SMALL_CORE = 64
 _QUICK_CORE = 1500

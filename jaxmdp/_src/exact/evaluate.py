@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jaxmdp._src.base.pytrees import is_traced, record
 from jaxmdp._src.exact.fill import ALWAYS_DENSE
 from jaxmdp._src.exact.long_run import LongRun
-from jaxmdp._src.models.chains import ChainBuilder
+from jaxmdp._src.models.matrices import ChainBuilder
 from jaxmdp._src.models.policies import check_policies
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import is_traced, record
 
 _DENSE_ENTRIES = 2**23
 _CACHED_ENTRIES = 2**19  # Factors this few are still in the cache for their solves.

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csgraph
 
-from jaxmdp._src.models.chains import entry_rows, keep_entries
+from jaxmdp._src.models.matrices import entry_rows, keep_entries
 
 ALWAYS_DENSE = 128
 _MOST_DENSE = 2048

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from jaxmdp._src.exact.walks import Vector, Walk
-from jaxmdp._src.models.chains import entry_rows
+from jaxmdp._src.models.matrices import entry_rows
 
 _ERROR_PER_NODE = 1e-14
 _MOST_STEPS = 1e250

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.exact.best_gain import best_gain_policy
 from jaxmdp._src.exact.best_return import best_return_policy
 from jaxmdp._src.exact.choices import Choices
 from jaxmdp._src.exact.evaluate import Values, builder_for, values_of
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import record
 
 
 @record

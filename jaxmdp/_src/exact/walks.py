@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from jaxmdp._src.models.chains import entry_rows, keep_entries
+from jaxmdp._src.models.matrices import entry_rows, keep_entries
 
 Vector = NDArray[Any]
 

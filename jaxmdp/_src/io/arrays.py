@@ -1,19 +1,17 @@
-"""NumPy's files. Nothing is ever unpickled."""
+"""Models and policies in NumPy's files."""
 
 import math
-import tokenize
-import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from jaxmdp._src.files import PathLike, atomic_write
+from jaxmdp._src.base import archives
+from jaxmdp._src.base.files import PathLike, atomic_write
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.listing import Arguments
-from jaxmdp._src.io.reading import listed, naming, note
+from jaxmdp._src.io.reading import listed, note
 from jaxmdp._src.models.table import TabularMDP
 
 FORMAT_VERSION = 1
@@ -23,67 +21,27 @@ _OPTIONAL = ("successors", "counts", "action_mask", "start", "terminal", "episod
 _KNOWN = (*_REQUIRED, *_OPTIONAL, *_NAMES, "rate", "format_version")
 
 
-def check_version(version: Any) -> None:
-    """Raises unless this release reads files of that `format_version`."""
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"its format_version is {version}, and this release reads "
-            f"{FORMAT_VERSION}; upgrade jaxmdp"
-        )
-
-
 def read_npy(path: PathLike) -> NDArray[Any]:
     """The one array of numbers in a file."""
-    size = Path(path).stat().st_size
-    limits.check(size, limits.MAX_BYTES, "bytes")
-    with open(path, "rb") as file:
-        array = _read_array(file, size)
+    limits.check(Path(path).stat().st_size, limits.MAX_BYTES, "bytes")
+    array: NDArray[Any] = archives.read_npy(path)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"it must hold real numbers, not {array.dtype}")
     return array
 
 
-def _read_array(file: IO[bytes], size: int) -> NDArray[Any]:
-    try:
-        old = npy.read_magic(file) == (1, 0)
-        read = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-        shape, _, dtype = read(file)
-    except (ValueError, SyntaxError, tokenize.TokenError):
-        raise ValueError("this is not an array that numpy.save wrote") from None
-    if dtype.hasobject:
-        raise ValueError(
-            "it holds Python objects, which are never unpickled; save plain arrays"
-        )
-    if math.prod(shape) * max(dtype.itemsize, 1) > size:
-        raise ValueError(f"it is too short for its stated shape, {shape}")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
 def read_npz(path: PathLike) -> Arguments:
     """The arrays that are named as `tabular`'s arguments."""
-    with zipfile.ZipFile(path) as archive:
-        members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-        known = {name: members[name] for name in _KNOWN if name in members}
-        size = sum(member.file_size for member in known.values())
-        limits.check(size, limits.MAX_BYTES, "bytes of arrays")
-        arrays: Arguments = {}
-        for name, member in known.items():
-            try:
-                file = archive.open(member)
-            except (OSError, RuntimeError) as error:  # Damaged, or encrypted.
-                raise ValueError(f"{name} cannot be opened: {error}") from None
-            with naming(name), file:
-                arrays[name] = _read_array(file, member.file_size)
-    check_version(arrays.pop("format_version", np.array(FORMAT_VERSION)).tolist())
+    arrays = archives.read_npz(path, FORMAT_VERSION, _KNOWN, limits.MAX_BYTES)
+    del arrays["format_version"]
     if not set(_REQUIRED) <= set(arrays):
         raise ValueError(
             "a model needs arrays called probabilities, [S, A, S], and rewards, but "
-            f"it has {listed(members)}"
+            f"it has {listed(arrays)}"
         )
-    if unused := [name for name in members if name not in known]:
+    if unused := [name for name in arrays if name not in _KNOWN]:
         note(f"these arrays are not used: {listed(unused)}")
-    return _as_arguments(arrays)
+    return _as_arguments({k: v for k, v in arrays.items() if k in _KNOWN})
 
 
 def _as_arguments(arrays: Arguments) -> Arguments:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io.arrays import read_npy
+from jaxmdp._src.io.csv.sheets import Sheet, read_sheet
+from jaxmdp._src.io.csv.state_tables import check_once
 from jaxmdp._src.io.documents import read_json
 from jaxmdp._src.io.labels import Labels, as_integer, labels_of
 from jaxmdp._src.io.reading import SHEETS, listed, naming, note, quoted, suffix_of
-from jaxmdp._src.io.sheets import Sheet, read_sheet
-from jaxmdp._src.io.state_tables import check_once
 from jaxmdp._src.models.mdp import MDP
 
 Runs = list[NDArray[np.int64]]

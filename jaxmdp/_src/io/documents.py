@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.reading import quoted
 

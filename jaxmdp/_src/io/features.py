@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.arrays import read_npy
+from jaxmdp._src.io.csv.sheets import Sheet, read_sheet
+from jaxmdp._src.io.csv.state_tables import check_once, state_table
 from jaxmdp._src.io.labels import Labels, labels_of
 from jaxmdp._src.io.reading import SHEETS, naming, suffix_of
-from jaxmdp._src.io.sheets import Sheet, read_sheet
-from jaxmdp._src.io.state_tables import check_once, state_table
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states
 

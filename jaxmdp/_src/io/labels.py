@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxmdp._src.io.cells import as_cell, from_cell
+from jaxmdp._src.io.csv.cells import as_cell, from_cell
+from jaxmdp._src.io.csv.sheets import Sheet
 from jaxmdp._src.io.reading import listed, quoted
-from jaxmdp._src.io.sheets import Sheet
 from jaxmdp._src.models.mdp import MDP
 
 # 007 and 1,000 are left as names.

@@ -6,17 +6,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.arrays import arguments_of, read_npz, write_npz
-from jaxmdp._src.io.csv_read import read_csv
-from jaxmdp._src.io.csv_write import write_csv
-from jaxmdp._src.io.drn_read import read_drn
-from jaxmdp._src.io.drn_write import write_drn
-from jaxmdp._src.io.explicit import read_explicit
+from jaxmdp._src.io.csv.read import read_csv
+from jaxmdp._src.io.csv.write import write_csv
 from jaxmdp._src.io.labels import Labels, labels_of
 from jaxmdp._src.io.listing import Arguments
+from jaxmdp._src.io.prism.read import read_explicit
 from jaxmdp._src.io.reading import SHEETS, naming, note, suffix_of
+from jaxmdp._src.io.storm.read import read_drn
+from jaxmdp._src.io.storm.write import write_drn
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.models.tabular import tabular
 

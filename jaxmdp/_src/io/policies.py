@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxmdp._src.files import PathLike, atomic_write
+from jaxmdp._src.base.files import PathLike, atomic_write
 from jaxmdp._src.io.arrays import FORMAT_VERSION, read_npy
+from jaxmdp._src.io.csv.sheets import read_sheet, write_sheet
 from jaxmdp._src.io.documents import read_json
 from jaxmdp._src.io.labels import labels_of
 from jaxmdp._src.io.policy_forms import from_array, from_document, from_sheet, joined
 from jaxmdp._src.io.reading import SHEETS, naming, suffix_of
-from jaxmdp._src.io.sheets import read_sheet, write_sheet
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, check_policies
 

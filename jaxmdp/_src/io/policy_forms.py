@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.archives import check_version
 from jaxmdp._src.io import limits
-from jaxmdp._src.io.arrays import check_version
+from jaxmdp._src.io.arrays import FORMAT_VERSION
+from jaxmdp._src.io.csv.sheets import Sheet, is_number
+from jaxmdp._src.io.csv.state_tables import StateTable, check_once, state_table
 from jaxmdp._src.io.labels import Labels, labels_of
 from jaxmdp._src.io.reading import naming, note, quoted
-from jaxmdp._src.io.sheets import Sheet, is_number
-from jaxmdp._src.io.state_tables import StateTable, check_once, state_table
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, check_policies, uniform_policy
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
@@ -180,7 +181,7 @@ def from_document(document: Any, mdp: MDP) -> Named:
     if isinstance(document, dict):
         if all(states.find(key) is not None for key in document):
             return [_from_choices(document, mdp)], None
-        check_version(document.get("format_version", 1))
+        check_version(document.get("format_version", 1), FORMAT_VERSION)
         if "policy" in document or "policies" not in document:
             return [_from_choices(document.get("policy", document), mdp)], None
         document = document["policies"]

@@ -6,13 +6,12 @@ import gzip
 import io
 import tarfile
 import warnings
-import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 
 SHEETS = (".csv", ".tsv")
@@ -21,7 +20,6 @@ _DAMAGED = (
     csv.Error,
     gzip.BadGzipFile,
     tarfile.TarError,
-    zipfile.BadZipFile,
     zlib.error,
 )
 

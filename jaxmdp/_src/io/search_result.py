@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmdp._src.evaluation import archives
-from jaxmdp._src.files import PathLike
+from jaxmdp._src.base import archives
+from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.gaussians import Distribution, FullGaussian, Gaussian
 from jaxmdp._src.search.results import Certificate, History, SearchResult

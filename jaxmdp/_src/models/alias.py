@@ -16,16 +16,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxmdp._src.pytrees import STATIC, record
+from jaxmdp._src.base.loops import take
+from jaxmdp._src.base.pytrees import STATIC, record
 
 # Rows of one width save two gathers a draw, which is worth this much padding.
 _MAX_PADDING = 2
 _SMALL_TABLE = 2**20
-
-
-def take(array: Array, index: Array) -> Array:
-    """`array[index]`, for indices that are known to be in range."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @record

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.pytrees import STATIC
+from jaxmdp._src.base.pytrees import STATIC
 
 Step = Callable[..., tuple[Any, ...]]
 

@@ -7,10 +7,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.pytrees import is_traced
+from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP, describe
-from jaxmdp._src.pytrees import is_traced
-from jaxmdp._src.status import Status, flag
 
 _SUM_TOLERANCE = 1e-4
 

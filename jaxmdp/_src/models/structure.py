@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from jaxmdp._src.models.chains import ChainBuilder, entry_rows
+from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.models.matrices import ChainBuilder, entry_rows
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.pytrees import record
 
 
 @record

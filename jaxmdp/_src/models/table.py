@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxmdp._src.models.alias import AliasTable, take
+from jaxmdp._src.base.loops import take
+from jaxmdp._src.base.pytrees import STATIC, record
+from jaxmdp._src.models.alias import AliasTable
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.pytrees import STATIC, record
 
 RESTART = -1
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.models import alias
 from jaxmdp._src.models.table import (
     RESTART,
@@ -20,7 +21,6 @@ from jaxmdp._src.models.table import (
     table_step,
 )
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE, TableInputs
-from jaxmdp._src.status import Status
 
 _FLOAT32_NOISE = 1e-6
 

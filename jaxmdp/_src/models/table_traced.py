@@ -5,6 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmdp._src.base.pytrees import varying_like
+from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.models import alias
 from jaxmdp._src.models.table import (
     RESTART,
@@ -14,8 +16,6 @@ from jaxmdp._src.models.table import (
     table_step,
 )
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE, TableInputs
-from jaxmdp._src.pytrees import varying_like
-from jaxmdp._src.status import Status, flag
 
 
 def build(inputs: TableInputs) -> TabularMDP:

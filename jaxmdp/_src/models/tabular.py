@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxmdp._src.base.pytrees import is_traced
 from jaxmdp._src.models import table_eager, table_traced
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.models.table_inputs import TableInputs
-from jaxmdp._src.pytrees import is_traced
 
 MAX_SIZE = 2**28
 """The most state-action pairs, and the most transitions, that int32 indices serve."""

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxmdp._src.extras import import_extra
-from jaxmdp._src.files import PathLike, atomic_write
+from jaxmdp._src.base.extras import import_extra
+from jaxmdp._src.base.files import PathLike, atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmdp._src.pytrees import record
+from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.gaussians import Distribution, FullGaussian
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmdp._src.pytrees import varying_like
+from jaxmdp._src.base.pytrees import varying_like
 
 _BISECTIONS = 60
 _LOGIT_LIMIT = 40.0

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.batches import Batches, is_sound, read_batches
 from jaxmdp._src.search.divergence import divergence
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.outcomes import check_positive, is_positive, read_outcomes
 from jaxmdp._src.stats.catoni import influence_from_log
-from jaxmdp._src.status import Status
 
 
 def pac_bound(

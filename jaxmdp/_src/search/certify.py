@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.sampling.checks import check_count, check_key
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.chains.checks import check_count, check_key
 from jaxmdp._src.search import gaussians, outcomes
 from jaxmdp._src.search.binomial import binomial_upper_bound
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.outcomes import CostFn, Outcomes
 from jaxmdp._src.search.results import Certificate, make_certificate
 from jaxmdp._src.stats.intervals import betting_lower_bound
-from jaxmdp._src.status import Status, flag
 
 MAX_SAMPLES = 2**24
 """Up to here float32 counts exactly."""

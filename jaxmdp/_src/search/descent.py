@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxmdp._src.pytrees import record, varying_like
+from jaxmdp._src.base.pytrees import record, varying_like
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.gaussians import Distribution, FullGaussian, Gaussian
 

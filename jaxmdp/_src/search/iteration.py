@@ -10,8 +10,9 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxmdp._src.pytrees import STATIC, is_traced, record
-from jaxmdp._src.sampling.checks import check_count
+from jaxmdp._src.base.pytrees import STATIC, is_traced, record
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.chains.checks import check_count
 from jaxmdp._src.search import descent, gaussians, outcomes
 from jaxmdp._src.search.batches import Batches
 from jaxmdp._src.search.bound import catoni_bounds
@@ -19,7 +20,6 @@ from jaxmdp._src.search.certify import MAX_SAMPLES, certify
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.outcomes import CostFn, Outcomes, split_figures
 from jaxmdp._src.search.results import History, SearchResult
-from jaxmdp._src.status import Status, flag
 
 DEFAULT_WINDOW = 5
 DEFAULT_STEPS = 10

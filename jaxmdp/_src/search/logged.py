@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.batches import Batches, is_sound, read_batches
 from jaxmdp._src.search.bound import catoni_bounds
@@ -17,7 +18,6 @@ from jaxmdp._src.search.certify import bound_from_savings, round_up
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.outcomes import check_positive, is_positive, read_outcomes
 from jaxmdp._src.search.results import Certificate, make_certificate
-from jaxmdp._src.status import Status
 
 _NUM_ALPHAS = 4
 """Each is half the last, from the best α on-policy down to that for exp D₂ = 64."""

@@ -9,8 +9,8 @@ import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.pytrees import varying_like
-from jaxmdp._src.sampling.checks import check_key
+from jaxmdp._src.base.pytrees import varying_like
+from jaxmdp._src.chains.checks import check_key
 from jaxmdp._src.search import iteration
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.iteration import Search

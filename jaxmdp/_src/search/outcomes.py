@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmdp._src import functions
-from jaxmdp._src.pytrees import STATIC, is_traced, record
-from jaxmdp._src.sampling.checks import check_model
+from jaxmdp._src.base import functions
+from jaxmdp._src.base.pytrees import STATIC, is_traced, record
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.chains.checks import check_model
 from jaxmdp._src.search.stationary import StationaryCost
-from jaxmdp._src.status import Status, flag
 
 CostFn = Callable[[Array, Any, Any], Any]
 

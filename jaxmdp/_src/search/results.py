@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmdp._src.pytrees import record
+from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.status import Status
 from jaxmdp._src.search.gaussians import Distribution
 from jaxmdp._src.search.outcomes import split_figures
-from jaxmdp._src.status import Status
 
 
 @record

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base.pytrees import STATIC, record
+from jaxmdp._src.chains import checks, moves
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.pytrees import STATIC, record
-from jaxmdp._src.sampling import checks, moves
-from jaxmdp._src.sampling.sample import sample
+from jaxmdp._src.samplers.cftp.sample import sample
 from jaxmdp._src.stats.intervals import rounding_slack
 
 

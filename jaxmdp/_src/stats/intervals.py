@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxmdp._src.pytrees import record, varying_like
-from jaxmdp._src.status import Status, flag
+from jaxmdp._src.base.pytrees import record, varying_like
+from jaxmdp._src.base.status import Status, flag
 
 Method = Literal["betting", "hoeffding", "bernstein"]
 

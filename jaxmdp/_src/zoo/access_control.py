@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from jaxmdp._src.models.alias import take
+from jaxmdp._src.base.loops import take
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.models.tabular import tabular

@@ -5,9 +5,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.tabular import tabular
-from jaxmdp._src.pytrees import record
 from jaxmdp._src.zoo import checks, draws
 from jaxmdp._src.zoo.problem import Problem
 

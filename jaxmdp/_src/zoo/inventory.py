@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from jaxmdp._src.base.pytrees import STATIC, record
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.models.tabular import tabular
-from jaxmdp._src.pytrees import STATIC, record
 from jaxmdp._src.zoo import checks, draws
 from jaxmdp._src.zoo.problem import Problem
 

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmdp._src.models.alias import take
+from jaxmdp._src.base.loops import take
+from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.models.tabular import tabular
-from jaxmdp._src.pytrees import record
 from jaxmdp._src.zoo import checks, draws
 from jaxmdp._src.zoo.problem import Problem
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmdp._src.pytrees import varying_like
+from jaxmdp._src.base.pytrees import varying_like
 from jaxmdp._src.search.gaussians import Gaussian
 from jaxmdp._src.search.task import Task
 from jaxmdp._src.zoo.checks import check_number

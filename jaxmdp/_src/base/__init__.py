@@ -1,0 +1,1 @@
+"""What every layer uses: statuses, records, random bits, loops and archives."""

@@ -1,0 +1,1 @@
+"""Each kind of model and of policy, as one kind of thing: a `Chain`."""

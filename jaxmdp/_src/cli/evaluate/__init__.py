@@ -1,0 +1,1 @@
+"""`jaxmdp evaluate` and `jaxmdp select`."""

@@ -1,0 +1,58 @@
+"""The flags of `evaluate` and `select`."""
+
+from jaxmdp._src.cli import options
+from jaxmdp._src.cli.evaluate.request import Request
+
+
+def evaluate(
+    model: options.Model = options.DEFAULT_MODEL,
+    policies: options.Policies = None,
+    method: options.Method = options.MethodName.AUTO,
+    epsilon: options.Epsilon = None,
+    delta: options.Delta = 0.05,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    objective: options.Objective = None,
+    minimize: options.Minimize = False,
+    restart: options.Restart = False,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    plot: options.Plot = None,
+    max_copies: options.MaxCopies = None,
+    max_depth: options.MaxDepth = None,
+    checkpoint: options.Checkpoint = None,
+    cache: options.Cache = None,
+    all_policies: options.AllPolicies = False,
+) -> None:
+    """Rank policies by long-run reward, with intervals that hold."""
+    _run(Request(selecting=False, **locals()))
+
+
+def select(
+    model: options.Model = options.DEFAULT_MODEL,
+    policies: options.Policies = None,
+    method: options.Method = options.MethodName.AUTO,
+    epsilon: options.Epsilon = None,
+    delta: options.Delta = 0.05,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    objective: options.Objective = None,
+    minimize: options.Minimize = False,
+    restart: options.Restart = False,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    plot: options.Plot = None,
+    max_copies: options.MaxCopies = None,
+    max_depth: options.MaxDepth = None,
+    checkpoint: options.Checkpoint = None,
+    cache: options.Cache = None,
+) -> None:
+    """Find the best policy, and stop sampling those that are beaten."""
+    _run(Request(selecting=True, **locals()))
+
+
+def _run(request: Request) -> None:
+    request.check_files()
+    from jaxmdp._src.cli.evaluate.ranking import rank
+
+    rank(request)

@@ -1,0 +1,32 @@
+"""`jaxmdp inspect`."""
+
+from jaxmdp._src.cli import options
+
+
+def inspect(
+    model: options.Model = options.DEFAULT_MODEL,
+    policies: options.Policies = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    objective: options.Objective = None,
+    minimize: options.Minimize = False,
+    restart: options.Restart = False,
+    as_json: options.Json = False,
+    max_depth: options.MaxDepth = 2**20,
+) -> None:
+    """Show a model's size, classes, periods and time to merge."""
+    from jaxmdp._src.cli import sources, terminal, traits
+    from jaxmdp._src.cli.inspect import inspection
+
+    with terminal.results_only():
+        problem = sources.load_model(model, settings, restart=restart)
+        judged = traits.choose_objective(problem, objective)
+        batch, names = sources.load_policies(
+            problem, policies, seed=seed, objective=judged, minimize=minimize
+        )
+        assert max_depth is not None
+        facts = inspection.examine(problem, batch, names, seed, max_depth)
+    if as_json:
+        print(terminal.strict_json({"schema": 1, "model": model, **facts}))
+    else:
+        inspection.show(model, facts)

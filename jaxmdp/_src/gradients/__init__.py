@@ -1,0 +1,1 @@
+"""Unbiased differences and policy gradients."""

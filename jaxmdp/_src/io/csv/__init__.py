@@ -1,0 +1,1 @@
+"""Models, and any other table, in CSV files."""

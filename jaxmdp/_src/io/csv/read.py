@@ -1,0 +1,204 @@
+"""Reading a model from a CSV file: a list of transitions, or a matrix."""
+
+import dataclasses
+import itertools
+import shlex
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.io.csv.cells import from_cell
+from jaxmdp._src.io.csv.headers import role_of
+from jaxmdp._src.io.csv.matrix import read_matrix
+from jaxmdp._src.io.csv.rewards import add_rewards, reward_column
+from jaxmdp._src.io.csv.sheets import Sheet, is_number, read_sheet
+from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.listing import Arguments, Listing
+from jaxmdp._src.io.reading import listed, naming, note, quoted
+
+_OF_LISTS = ("state", "next_state", "probability", "rate")
+_NOT_OF_MODELS = (None, "policy", "episode", "step")
+
+
+def read_csv(
+    path: PathLike,
+    *,
+    reward: str | None,
+    rewards_file: PathLike | None,
+    outcome: Any,
+    rates: bool,
+    restart: bool,
+) -> Arguments:
+    """The model in a file, as `load` documents it."""
+    sheet = read_sheet(path)
+    if _is_list(sheet.cells[0].tolist()):
+        sheet = _one_outcome(sheet.with_header(), outcome)
+        listing = _read_list(sheet, None if rewards_file else reward, rates)
+        if listing.rewards is None and rewards_file is None:
+            _refuse_unread_numbers(sheet)
+    elif outcome is not None or (reward is not None and rewards_file is None):
+        raise ValueError("a matrix has no outcomes or rewards to choose from")
+    else:
+        listing = read_matrix(sheet, rates)
+    if rewards_file is not None:
+        if listing.rewards is not None:
+            raise ValueError("it has rewards of its own, so it takes no rewards_file")
+        with naming(rewards_file):
+            add_rewards(listing, rewards_file, reward)
+    if listing.continuous:
+        _drop_diagonal(listing)
+    else:
+        _end_in_dead_ends(listing, restart)
+    return listing.arguments()
+
+
+def _is_list(first: list[str]) -> bool:
+    """Whether this heads a list. A matrix may have states called S and P."""
+    roles = {role_of(cell): cell for cell in first}
+    found = [roles[role] for role in _OF_LISTS if role in roles]
+    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1
+
+
+def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
+    if outcome is None and sheet.find("outcome") is None:
+        return sheet
+    column = sheet.require("outcome")
+    outcomes = Labels.collect("outcome", sheet.texts(column))
+    if outcome is None and outcomes.count > 1:
+        raise ValueError(
+            f"it holds {outcomes.count:,} models, one for each value of "
+            f"{quoted(sheet.header[column])}; choose one, as in outcome="
+            f"{outcomes.name(0)}"
+        )
+    chosen = 0 if outcome is None else outcomes.index(outcome)
+    return sheet.select(outcomes.column(sheet, column) == chosen)
+
+
+def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
+    source, target = sheet.require("state"), sheet.require("next_state")
+    if (weight := sheet.find("probability")) is None:
+        weight, rates = sheet.find("rate"), True
+    weight = sheet.require("probability") if weight is None else weight
+    cells = itertools.chain(sheet.texts(source), sheet.texts(target))
+    states = Labels.collect("state", cells)
+    actions, choices = _actions(sheet)
+    sources, paid = states.column(sheet, source), reward_column(sheet, reward)
+    listing = Listing(
+        states=_named(states, sheet, sources),
+        actions=_named(actions, sheet, choices),
+        sources=sources,
+        choices=choices,
+        successors=states.column(sheet, target),
+        weights=sheet.numbers(weight),
+        lines=sheet.lines,
+        continuous=rates,
+        rewards=None if paid is None else sheet.numbers(paid),
+    )
+    _read_optional_columns(listing, sheet)
+    if rates and paid is not None:
+        note(
+            f"beside rates, {quoted(sheet.header[paid])} is paid for each jump; "
+            "rewards per unit time go in a rewards_file"
+        )
+    if unused := [
+        name
+        for column, name in enumerate(sheet.header)
+        if name and column != paid and role_of(name) in _NOT_OF_MODELS
+    ]:
+        note(f"these columns are not used: {listed(unused)}")
+    return listing
+
+
+def _refuse_unread_numbers(sheet: Sheet) -> None:
+    """Rewards under a heading that we do not know would make every gain 0."""
+    numeric = [
+        name
+        for name, cells in zip(sheet.header, sheet.cells.T, strict=True)
+        if name
+        and role_of(name) is None
+        and any(cells)
+        and all(map(is_number, filter(None, cells)))
+    ]
+    if numeric:
+        raise ValueError(
+            f"no column is called reward, but there are numbers under {listed(numeric)}"
+            f"; choose the rewards with --set {shlex.quote(f'reward={numeric[0]}')} "
+            f"(reward={numeric[0]!r} in Python), or remove what is not a reward"
+        )
+
+
+def _actions(sheet: Sheet) -> tuple[Labels, NDArray[np.int64]]:
+    if (column := sheet.find("action")) is None:
+        return Labels("action", 1), np.zeros(len(sheet), np.int64)
+    actions = Labels.collect("action", sheet.texts(column))
+    spellings: dict[str, str] = {}
+    for name in actions.names or ():
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            note(f"{quoted(other)} and {quoted(name)} are read as different actions")
+    return actions, actions.column(sheet, column)
+
+
+def _named(labels: Labels, sheet: Sheet, positions: NDArray[np.int64]) -> Labels:
+    """`labels`, with the names in the state_name or action_name column."""
+    if (column := sheet.find(f"{labels.kind}_name")) is None:
+        return labels
+    names: dict[int, str] = {}
+    for row, cell in enumerate(sheet.cells[:, column]):
+        if cell and (name := names.setdefault(int(positions[row]), cell)) != cell:
+            what = labels.describe(positions[row])
+            raise sheet.fault(row, column, f"{what} was called {quoted(name)} above")
+    every = (from_cell(names.get(i) or labels.name(i)) for i in range(labels.count))
+    return dataclasses.replace(labels, names=tuple(every))
+
+
+def _read_optional_columns(listing: Listing, sheet: Sheet) -> None:
+    if (column := sheet.find("episode_ends")) is not None:
+        listing.episode_ends = sheet.flags(column)
+    if (column := sheet.find("start")) is not None:
+        listing.start = _shared(sheet, column, listing.sources, listing.states.count)
+    if (column := sheet.find("steps_per_unit_time")) is not None:
+        listing.rate = _shared(sheet, column, np.zeros(len(sheet), np.int64), 1)[0]
+
+
+def _shared(sheet: Sheet, column: int, groups: Any, count: int) -> NDArray[np.float64]:
+    """The number that each group of rows gives once or repeats, or else 0."""
+    values = sheet.numbers(column, blank=np.nan)
+    given = ~np.isnan(values)
+    shared = np.zeros(count)
+    shared[groups[given]] = values[given]
+    for row in np.flatnonzero(given & (shared[groups] != values))[:1]:
+        cause = f"this is {values[row]:g}, but a later row has {shared[groups[row]]:g}"
+        raise sheet.fault(row, column, cause)
+    return shared
+
+
+def _drop_diagonal(listing: Listing) -> None:
+    """A generator's negative diagonal only repeats the rest of its row."""
+    diagonal = (listing.sources == listing.successors) & (listing.weights < 0)
+    rest = np.where(diagonal, 0.0, listing.weights)
+    exits = listing.total(rest)[listing.sources, listing.choices]
+    wrong = diagonal & ~np.isclose(-listing.weights, exits, rtol=0.01, atol=0)
+    for entry in np.flatnonzero(wrong)[:1]:
+        raise ValueError(
+            f"line {listing.lines[entry]}: the diagonal is {listing.weights[entry]:g}, "
+            f"but the other rates sum to {exits[entry]:g}; is the matrix transposed?"
+        )
+    listing.weights = rest
+
+
+def _end_in_dead_ends(listing: Listing, restart: bool) -> None:
+    """A state without rows is where episodes end, or else a slip of the keyboard."""
+    dead = listing.dead_ends()
+    entering = dead[listing.successors] & (listing.weights != 0)
+    if listing.episode_ends is not None:
+        entering &= ~listing.episode_ends
+    if entering.any() and not restart:
+        entry = entering.argmax()
+        state = listing.states.describe(listing.successors[entry])
+        raise ValueError(
+            f"line {listing.lines[entry]}: {state} has no transitions of its own; "
+            "correct it, give it some, or use restart to end episodes there"
+        )
+    listing.terminal = dead

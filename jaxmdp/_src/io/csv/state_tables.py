@@ -1,0 +1,104 @@
+"""CSV files with a row for each state, or for each state and action."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.io.csv.cells import from_cell
+from jaxmdp._src.io.csv.headers import is_header, role_of
+from jaxmdp._src.io.csv.sheets import Sheet, is_number
+from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.reading import listed, note
+
+
+@dataclasses.dataclass(frozen=True)
+class StateTable:
+    """A sheet, the state of each row, and the columns that hold something else."""
+
+    sheet: Sheet
+    states: NDArray[np.int64]
+    columns: list[int]
+
+    def headings(self) -> list[str]:
+        """The names of `columns`, if there is a header."""
+        header = self.sheet.header
+        return [from_cell(header[column]) for column in self.columns] if header else []
+
+    def take(self, role: str) -> int | None:
+        """The column with this role, if any, which is removed from `columns`."""
+        if (column := self.sheet.find(role)) is not None:
+            self.columns.remove(column)
+        return column
+
+    def without_remarks(self) -> "StateTable":
+        """Leaves out, with a note, named columns in which no cell is a number."""
+        cells, header = self.sheet.cells, self.sheet.header
+        kept = [i for i in self.columns if any(map(_is_value, cells[:, i]))]
+        if not header or not kept or kept == self.columns:
+            return self
+        unused = [header[column] for column in sorted({*self.columns} - {*kept})]
+        note(f"these columns hold no numbers, and are not used: {listed(unused)}")
+        return dataclasses.replace(self, columns=kept)
+
+    def columns_as(self, labels: Labels) -> list[int] | None:
+        """The position of each column, if the header names different `labels`."""
+        found = {labels.find(name): None for name in self.headings()}
+        positions = [position for position in found if position is not None]
+        return positions if len(positions) == len(self.columns) else None
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, true or false."""
+    return is_number(cell) or cell.casefold() in ("true", "false")
+
+
+def state_table(sheet: Sheet, states: Labels) -> StateTable:
+    """Finds the header and the column of states. Without one, rows go in order."""
+    first = sheet.cells[0].tolist()
+    roles = [role_of(cell) for cell in first]
+    has_key = "state" in roles and not _names_states(sheet.cells[:, 0], states)
+    if has_key or is_header(first):
+        sheet = sheet.with_header()
+        key = sheet.require("state")
+    elif not first[0] or _names_states(sheet.cells[1:, 0], states):
+        key = 0
+        if not _names_states(first[:1], states):
+            sheet = sheet.with_header()
+    else:
+        return _in_order(sheet, states)
+    # A column without a heading is the row numbers that pandas and R write.
+    others = [i for i in range(sheet.width) if i != key and (i or first[0])]
+    if not others:
+        raise ValueError("it has no column beside the states")
+    return StateTable(sheet, states.column(sheet, key), others)
+
+
+def _names_states(cells: Any, states: Labels) -> bool:
+    return len(cells) > 0 and all(
+        not is_number(cell) and states.find(from_cell(cell)) is not None
+        for cell in cells
+    )
+
+
+def _in_order(sheet: Sheet, states: Labels) -> StateTable:
+    first = sheet.cells[0].tolist()
+    numbered = first == [str(column) for column in range(sheet.width)]
+    if len(sheet) == states.count + 1 and (numbered or not any(map(is_number, first))):
+        sheet = sheet.with_header()
+    if len(sheet) != states.count:
+        raise ValueError(
+            f"it has {len(sheet):,} rows and the model has {states.count:,} states; "
+            "give one row a state, or a column called state"
+        )
+    return StateTable(sheet, np.arange(states.count), list(range(sheet.width)))
+
+
+def check_once(sheet: Sheet, *keys: NDArray[Any]) -> None:
+    """Raises if two rows agree in all of `keys`."""
+    order = np.lexsort(keys)
+    same = np.logical_and.reduce([key[order[1:]] == key[order[:-1]] for key in keys])
+    for position in np.flatnonzero(same)[:1]:
+        earlier, later = sheet.lines[order[position : position + 2]]
+        raise ValueError(f"line {later} is about the same thing as line {earlier}")

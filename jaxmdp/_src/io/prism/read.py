@@ -1,0 +1,125 @@
+"""Reading the explicit `.tra` files of PRISM and Storm.
+
+PRISM's begin with their sizes, and Storm's with the kind of model.
+"""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.io import limits
+from jaxmdp._src.io.choices import Choices
+from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.listing import Arguments
+from jaxmdp._src.io.numerals import number, whole
+from jaxmdp._src.io.prism import companions
+from jaxmdp._src.io.reading import quoted
+
+_KINDS = ("DTMC", "CTMC", "MDP")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Header:
+    kind: str
+    sizes: list[int]  # States, choices if it is an MDP, and transitions; or none.
+
+
+def read_explicit(
+    path: PathLike, *, reward: str | None, rewards_file: PathLike | None, rates: bool
+) -> Arguments:
+    """The model in a file and its companions, as `load` documents it."""
+    comments, rows = companions.read_rows(path)
+    header = _read_header(comments, next(rows, (1, []))[1], bool(rates))
+    body = _Body(header)
+    for line, fields in rows:
+        try:
+            body.read(line, fields)
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from None
+    count = header.sizes[0] if header.sizes else body.largest + 1
+    owners = body.choices.owners()
+    if header.sizes and header.sizes[-1] != len(owners):
+        raise ValueError(
+            f"its first line promises {header.sizes[-1]:,} transitions, but it holds "
+            f"{len(owners):,}; is it cut short?"
+        )
+    states = Labels("state", count, companions.read_names(Path(path), count))
+    listing = body.choices.listing(states, header.kind == "CTMC")
+    listing.start = companions.read_start(Path(path), count)
+    files = companions.reward_files(Path(path), reward, rewards_file)
+    positions = np.array(body.positions)[owners] if header.kind == "MDP" else None
+    companions.add_rewards(listing, files, positions, sized=bool(header.sizes))
+    return listing.arguments()
+
+
+def _read_header(comments: str, fields: list[str], rates: bool) -> _Header:
+    stated = re.search(r"Transitions \((\w+)\)", comments)
+    kind, sizes = stated[1].upper() if stated else None, []
+    if len(fields) == 1 and fields[0].isalpha():
+        kind = fields[0].upper()
+    elif len(fields) in (2, 3) and all(map(str.isdecimal, fields)):
+        sizes = list(map(int, fields))
+        limits.check_model(max(sizes[:-1]), 1, sizes[-1])
+        kind = kind or ("MDP" if len(sizes) == 3 else "CTMC" if rates else "DTMC")
+    elif kind is None or kind in _KINDS:
+        raise ValueError(
+            f"it begins with {quoted(' '.join(fields))}, and not with its sizes or "
+            "with dtmc, ctmc or mdp"
+        )
+    if kind in ("IDTMC", "IMDP"):
+        raise ValueError("an interval model has no single value, and is not read")
+    if kind not in _KINDS:
+        raise ValueError(f"it is of kind {kind}, and only DTMC, CTMC and MDP are read")
+    if rates and kind != "CTMC":
+        raise ValueError(f"it is of kind {kind}, which has no rates")
+    return _Header(kind, sizes)
+
+
+class _Body:
+    """The lines after the first, each a transition or, in the row form, a choice."""
+
+    def __init__(self, header: _Header) -> None:
+        self.is_mdp = header.kind == "MDP"
+        self.bound = header.sizes[0] if header.sizes else limits.MAX_PAIRS
+        self.choices = Choices()
+        self.positions: list[int] = []  # Of each choice, among those of its state.
+        self.largest = 0
+        self._known: dict[int, int] = {}
+        self._rows_seen: dict[int, int] = {}
+
+    def read(self, line: int, fields: list[str]) -> None:
+        state, position = self._state(fields[0]), 0
+        if len(fields) > 1 and ":" in fields[1]:
+            entries = [field.split(":")[:2] for field in fields[1:] if ":" in field]
+            label = "" if ":" in fields[-1] else fields[-1]
+            position = self._rows_seen[state] = self._rows_seen.get(state, -1) + 1
+        else:
+            rest = fields[1 + self.is_mdp :]
+            if len(rest) not in (2, 3):
+                form = "state choice" if self.is_mdp else "state"
+                raise ValueError(f"a transition is '{form} successor probability'")
+            if self.is_mdp:
+                position = whole(fields[1], "choice", limits.MAX_PAIRS)
+            entries, label = [[rest[1], rest[0]]], "".join(rest[2:])
+        # In a chain a label belongs to one transition, and there is nothing to choose.
+        position, label = (position, label) if self.is_mdp else (0, "")
+        key = state * limits.MAX_PAIRS + position
+        if key not in self._known:
+            if position and key - 1 not in self._known:
+                raise ValueError(
+                    f"choice {position} comes before choice {position - 1}"
+                )
+            self._known[key] = self.choices.add_choice(state, label)
+            self.positions.append(position)
+        for weight, successor in entries:
+            self.choices.add(
+                self._known[key], self._state(successor), number(weight), line
+            )
+
+    def _state(self, text: str) -> int:
+        state = whole(text, "state", self.bound)
+        self.largest = max(self.largest, state)
+        return state

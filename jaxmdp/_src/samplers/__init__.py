@@ -1,0 +1,1 @@
+"""Ways to turn a chain into independent copies."""

@@ -1,0 +1,1 @@
+"""Exact copies, by coupling from the past."""

@@ -1,0 +1,1 @@
+"""Exact copies from a plain Python simulator, whose answers are kept."""

@@ -1,1 +1,0 @@
-"""The sample matrix D and the kernels that read it."""
