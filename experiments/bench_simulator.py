@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import jaxmdp
 from experiments import chains, common
-from jaxmdp._src.samplers.cftp import lanes
+from jaxmdp._src.samplers.cftp.kernel import Matrix
 
 KEY = jax.random.key(0)
 PROBLEMS = {
@@ -22,22 +23,24 @@ PROBLEMS = {
 SHARE_OF_RANGE = 0.005
 
 
-def count_calls(run: Any) -> int:
-    """The simulator calls that `run` needs. The padding of tiles is not counted."""
-    counts, bind = [], lanes.bind
+def count_calls(run: Callable[[], Any]) -> int:
+    """The steps that the kernel takes for real particles, padding apart."""
+    counts: list[int] = []
 
-    def counting_bind(request: Any, step: Any) -> Any:
-        def for_tile(lane: jax.Array, real: jax.Array) -> Any:
+    def counting(method: Any) -> Any:
+        def for_tile(matrix: Matrix, lane: jax.Array, real: jax.Array) -> Any:
             def counted(*arguments: Any) -> Any:
                 jax.debug.callback(lambda n: counts.append(int(n)), real.sum())
-                return bind(request, step)(lane, real)(*arguments)
+                return method(matrix, lane, real)(*arguments)
 
             return counted
 
         return for_tile
 
     jax.clear_caches()
-    with mock.patch.object(lanes, "bind", counting_bind):
+    with mock.patch.multiple(
+        Matrix, past=counting(Matrix.past), future=counting(Matrix.future)
+    ):
         jax.block_until_ready(run())
         jax.effects_barrier()
     jax.clear_caches()

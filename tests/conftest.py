@@ -49,3 +49,17 @@ def free_compiled_programs():
     """All of the suite's programs together approach Linux's limit on memory maps."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def compilations():
+    """Grows by one for each program that is compiled, or read from the disk."""
+    seen = []
+
+    def listen(event, *_, **__):
+        if event.endswith("/backend_compile_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

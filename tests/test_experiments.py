@@ -19,14 +19,38 @@ NAMES = sorted(
 PEERS = {"bench_exact": ("quantecon", "stormpy"), "bench_search": ("evosax",)}
 
 
+CLAIMS = {
+    "apprenticeship": lambda rows: all(-1e-4 < row[2] <= row[3] < 0.1 for row in rows),
+    "certificates": lambda rows: all(row[4] > row[2] and row[6] <= 2 for row in rows),
+    "coalescence": lambda rows: all(r[3] <= r[4] and r[3] < r[5] < r[6] for r in rows),
+    "coverage": lambda rows: rows[-1][:2] == ["jaxmdp", 100],
+    "shared_calls": lambda rows: rows[1][1] < 0.8 * rows[1][2],
+    "sweep": lambda rows: rows[0][0] == rows[0][1] == 4,
+    "two_state": lambda rows: all(0 < row[2] < 0.1 for row in rows),
+}
+
+
+def as_number(cell):
+    try:
+        return float(cell.replace(",", "").removesuffix("%"))
+    except ValueError:
+        return cell.strip()
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_quick_mode(name, tmp_path, capsys):
+def test_a_quick_run_shows_what_the_experiment_claims(name, tmp_path, capsys):
     for peer in PEERS.get(name, ()):
         pytest.importorskip(peer)
     experiment = importlib.import_module(f"experiments.{name}")
     experiment.main(["--quick", "--folder", str(tmp_path)])
-    assert "|---|" in capsys.readouterr().out
-    if not name.startswith("bench_"):
+    lines = [x for x in capsys.readouterr().out.splitlines() if x.startswith("| ")]
+    rows = [[as_number(x.strip()) for x in line.split("|")[1:-1]] for line in lines[1:]]
+    if name.startswith("bench_"):  # Times are never tested, only that there are some.
+        figures = [x for row in rows for x in row if isinstance(x, float)]
+        assert len(figures) > len(rows) / 2
+        assert not np.isnan(figures).any()
+    else:
+        assert CLAIMS[name](rows), rows
         assert list(tmp_path.glob("*.png"))
 
 

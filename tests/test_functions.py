@@ -1,6 +1,5 @@
 """What JAX would silently freeze in a user's function."""
 
-import functools
 import random
 import sys
 import types
@@ -11,7 +10,6 @@ import numpy as np
 import pytest
 
 import jaxmdp
-from jaxmdp._src.base.functions import watched
 
 KEY = jax.random.key(0)
 PAY = 0.25
@@ -46,66 +44,97 @@ def test_a_changed_global_gives_the_new_answer(monkeypatch):
     assert reward(pays_a_global) == certified() == 0.75
 
 
-class Shop:
-    def __init__(self):
-        self.price, self.calls = 1.0, 0
-
-    def pay(self):
-        self.calls += 1
-        return self.price
-
-    __call__ = pay
+class Slotted:
+    __slots__ = ("pay",)
 
 
-def test_every_usual_home_of_a_parameter_is_watched():
-    rate, table, device = 0.1, np.zeros(3), jnp.zeros(3)
-    config, nested, shop = {"rate": 0.1}, [[1, 2]], Shop()
-    module = types.ModuleType("settings")
-    module.RATE = 0.1
-
-    def reads():
-        return rate, table, device, config, nested, (lambda: module.RATE)()
-
-    def changed(function):
-        nonlocal last
-        before, last = last, watched(function)
-        last()
-        return before is not last
-
-    last = None
-    assert changed(reads)
-    assert not changed(reads)
-    rate = 0.2
-    assert changed(reads)
-    table[1] = 1
-    assert changed(reads)
-    device = device + 1
-    assert changed(reads)
-    config["rate"] = 0.2
-    assert changed(reads)
-    nested[0][1] = 3
-    assert changed(reads)
-    module.RATE = 0.2
-    assert changed(reads)
-    for function in (shop, shop.pay, functools.partial(Shop.pay, shop)):
-        changed(function)
-        assert not changed(function)
-        shop.price += 1
-        assert changed(function)
+class Parent:
+    pay = 0.25
 
 
-def test_what_a_function_writes_or_a_generator_that_it_leaves_alone_is_no_change():
+class Child(Parent):
+    pass
+
+
+def in_a_slot():
+    holder = Slotted()
+    return lambda: holder.pay, lambda pay: setattr(holder, "pay", pay)
+
+
+def inherited():
+    child = Child()
+    return lambda: child.pay, lambda pay: setattr(Parent, "pay", pay)
+
+
+def behind_a_property():
+    store = {}
+    holder = type("Holder", (), {"pay": property(lambda _: store["pay"])})()
+    return lambda: holder.pay, lambda pay: store.update(pay=pay)
+
+
+def in_a_set():
+    pays = set()
+    return lambda: max(pays), pays.add
+
+
+def as_a_default():
+    def read(pay=None):
+        return pay
+
+    return read, lambda pay: setattr(read, "__defaults__", (pay,))
+
+
+def in_an_array():
+    table = np.zeros(2)
+    return lambda: jnp.asarray(table)[1], table.fill
+
+
+def in_an_array_of_an_inner_program():
+    holder = types.SimpleNamespace()
+
+    def read():
+        return jax.jit(lambda: jnp.asarray(holder.table)[1])()
+
+    return read, lambda pay: setattr(holder, "table", np.full(2, pay))
+
+
+@pytest.mark.parametrize(
+    "home",
+    [
+        in_a_slot,
+        inherited,
+        behind_a_property,
+        in_a_set,
+        as_a_default,
+        in_an_array,
+        in_an_array_of_an_inner_program,
+    ],
+)
+def test_a_change_gives_the_new_answer_and_no_change_compiles_nothing(
+    home, compilations
+):
+    read, write = home()
+
+    def step(key, state, action, params):
+        return state, jax.nn.relu(read())
+
+    write(0.25)
+    assert reward(step) == 0.25
+    write(0.75)
+    assert reward(step) == 0.75
+    compilations.clear()
+    assert reward(step) == 0.75
+    assert not compilations
+
+
+def test_a_generator_that_the_function_leaves_alone_is_no_fault():
     calls, rng = [], np.random.default_rng(0)
 
-    def logs():
+    def logs(key, state, action, params):
         calls.append(rng)
+        return state, 0.125
 
-    first = watched(logs)
-    first()
-    calls.clear()
-    rng.random()
-    random.random()
-    assert watched(logs) is first
+    assert reward(logs) == 0.125
 
 
 GENERATOR = np.random.default_rng(0)
@@ -113,7 +142,13 @@ GENERATOR = np.random.default_rng(0)
 
 @pytest.mark.parametrize(
     "draw",
-    [lambda: np.random.rand(), lambda: random.random(), lambda: GENERATOR.random()],  # noqa: NPY002
+    [
+        lambda: np.random.rand(),  # noqa: NPY002
+        lambda: random.random(),
+        lambda: GENERATOR.random(),
+        lambda: 0.5 * (GENERATOR.random() < 1e-9),
+        lambda: np.random.default_rng().random(),
+    ],
 )
 def test_a_draw_from_outside_jax_is_refused(draw):
     with pytest.raises(ValueError, match="would freeze"):

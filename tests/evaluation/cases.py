@@ -6,6 +6,10 @@ import numpy as np
 from scipy import stats
 
 import jaxmdp
+from jaxmdp._src.chains.chain import ChainSpec
+from jaxmdp._src.evaluation.tally import Tally
+from jaxmdp._src.samplers.protocol import Channels
+from jaxmdp._src.stats.bounds import Betting
 
 KEY = jax.random.key(0)
 
@@ -96,3 +100,13 @@ def holds(result, truth, field=None):
 def too_many(misses, delta=0.05):
     """Whether a method that misses with chance `delta` would hardly miss so often."""
     return stats.binom.sf(np.sum(misses) - 1, np.size(misses), delta) < 1e-4
+
+
+def unit_tally(size, level):
+    """For one reward in [0, 1], which never rounds."""
+    spec, (low, high) = (
+        ChainSpec(reward_shape=(), episodic=False),
+        np.array([[0.0], [1]]),
+    )
+    channels = Channels(spec=spec, low=low, high=high, slack=low)
+    return Tally(channels, Betting(low, high), size, level)

@@ -6,7 +6,7 @@ import pytest
 
 import jaxmdp
 from jaxmdp import IncompleteError, Status
-from jaxmdp._src.evaluation.tally import Channels, Tally
+from jaxmdp._src.stats import sequences
 from tests.evaluation import cases
 from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds
 
@@ -38,34 +38,49 @@ def test_a_table_gets_its_gain_from_the_start_whatever_its_structure():
     assert result.num_copies[0] > 5 * result.num_copies[3]
 
 
-def test_every_look_at_every_policy_holds_at_the_stated_rate():
+def test_every_look_at_every_policy_holds_where_a_normal_interval_does_not():
     def misses(seed):
         seen = []
-        options = {"epsilon": 0.05, "delta": 0.2, "on_progress": seen.append}
-        jaxmdp.evaluate(jax.random.key(seed), TABLE, POLICIES, horizon=1, **options)
-        return not all(holds(step, GAINS).all() for step in seen)
+        options = {"epsilon": 0.05, "horizon": 1, "on_progress": seen.append}
+        jaxmdp.evaluate(jax.random.key(seed), TABLE, POLICIES, **options)
+        looks = jax.tree.map(lambda *rounds: np.stack(rounds), *seen[1:])
+        normal = 1.96 * np.sqrt(variances / looks.num_copies)
+        return not holds(looks, GAINS).all(), (
+            abs(looks.gain - GAINS) > normal + 1e-9
+        ).any()
 
-    assert not cases.too_many([misses(seed) for seed in range(40)], 0.2)
+    variances = [cases.gain(LAWS, REWARDS**2, policy) for policy in POLICIES] - GAINS**2
+    ours, normal = np.transpose([misses(seed) for seed in range(300)])
+    assert not cases.too_many(ours)
+    assert cases.too_many(normal)
 
 
 def test_copies_that_hit_the_cap_widen_the_interval_and_are_never_dropped():
-    laws = np.repeat([[[0.25] * 4]] * 2 + [[[0.5, 0.5, 0, 0]]] * 2, 2, axis=1)
-    mdp = jaxmdp.tabular(laws, [0.0, 0.0, 1.0, 1.0])
-    options = {"epsilon": 0.002, "max_depth": 4, "horizon": 1}
-    result = incomplete(KEY, mdp, POLICIES, match="raise max_depth", **options)
-    assert (result.status == Status.DEPTH_EXCEEDED).all()
-    assert np.isnan(result.gain).all()
-    assert holds(result, 1 / 3).all()
-    unfinished = result.num_unfinished / result.num_copies
-    assert (unfinished > 0).all()
-    assert (unfinished < result.upper - result.lower).all()
-    assert (result.upper - result.lower <= 2 * unfinished).all()
+    mdp = jaxmdp.tabular([[[0.5, 0.5]], [[1.0, 0.0]]], [0.0, 1.0])
+    options = {"epsilon": 0.002, "max_depth": 3, "horizon": 1, "laziness": 0}
+    result = incomplete(KEY, mdp, [0, 0], match="raise max_depth", **options)
+    assert result.status == Status.DEPTH_EXCEEDED
+    assert np.isnan(result.gain)
+    count = int(result.num_copies)
+    del options["epsilon"]
+    samples = jaxmdp.sample(KEY, mdp, [0, 0], num_copies=count, **options)
+    assert result.num_unfinished == (samples.status != Status.OK).sum() > 0
+    # The finished copies average 2/7 where the gain is 1/3. Each of the others must
+    # count as 0 from below and as 1 from above, with the noise on top of that.
+    assert result.lower < samples.reward_low.mean() - 1 / count
+    assert result.upper > samples.reward_high.mean() + 1 / count
+    assert result.upper - result.lower > 1 / 8
+    finished = np.asarray(samples.reward)[samples.status == Status.OK]
+    dropping = sequences.lower_bound(
+        len(finished), 1 - finished.mean(), finished.var(), np.log(40)
+    )
+    assert 1 - dropping < result.upper - 0.05
 
 
 def test_the_bounds_tend_to_the_bracket_where_the_finished_copies_mislead():
     # The chain [[½, ½], [1, 0]] at a depth of 3: its finished copies average 2/7.
     values = np.tile([1, 1, 0, 0, 0, 0, 0, np.nan], 10_000)
-    tally = Tally.empty(Channels.of(0, 1, 0, (), False), 1, np.log(40))
+    tally = cases.unit_tally(1, np.log(40))
     tally.add(np.array([0]), values[None, :, None])
     result = tally.evaluation()
     assert 0.24 < result.lower[0] < 1 / 4

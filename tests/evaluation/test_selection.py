@@ -5,7 +5,6 @@ import pytest
 import jaxmdp
 from jaxmdp import IncompleteError, Status
 from jaxmdp._src.evaluation.goals import Race
-from jaxmdp._src.evaluation.tally import Channels, Tally
 from jaxmdp._src.stats import sequences
 from tests.evaluation import cases
 from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds
@@ -127,12 +126,12 @@ def test_a_compressed_history_gives_the_bounds_of_the_paired_differences(minimiz
     values = 0.8 * rng.random(3000) + 0.1 * rng.random((5, 3000))
     values += 0.02 * np.arange(5)[:, None]
     values[rng.random(values.shape) < 0.001] = np.nan
-    tally = Tally.empty(Channels.of(0, 1, 0, (), False), 5, 4.0)
-    race = Race(epsilon=1, objective="step", minimize=minimize, log_inverse_delta=4.0)
+    tally = cases.unit_tally(5, 4.0)
+    race = Race(epsilon=1, objective="step", minimize=minimize, level=4.0)
     for turn, block in enumerate(np.split(values[..., None], [5, 10, 700, 705], 1)):
         rivals = np.arange(5) if turn < 3 else np.array([0, 2, 4])
         tally.add(rivals, block[rivals])
-        race.observe(rivals, block[rivals])
+        race.observe(tally, rivals, block[rivals])
     merit = 1 - values if minimize else values
     lead = (1 + np.nan_to_num(merit[2], nan=0) - np.nan_to_num(merit, nan=1)) / 2
     expected = 2 * sequences.lower_bound(3000, lead.mean(1), lead.var(1), 4.0) - 1

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import jaxmdp
 from jaxmdp._src.base import bits, tuning
-from jaxmdp._src.chains import checks
-from jaxmdp._src.chains.matrix import read_through
-from jaxmdp._src.samplers.cftp import lanes
+from jaxmdp._src.chains.kinds import chain_of
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies, Matrix
+from jaxmdp._src.samplers.protocol import Lanes
 
 STATES, ACTIONS, BRANCHES, POLICIES, COPIES, ROWS = 9, 2, 3, 3, 20, 200
 seeds = st.integers(0, 2**31 - 1)
@@ -53,16 +53,17 @@ def random_policies(rng, stochastic):
 
 
 @functools.partial(jax.jit, static_argnames="laziness")
-def whole_rows(key, mdp, policies, laziness):
+def whole_rows(key, chain, laziness):
     """The maps `[P, N, ROWS, S]` that each policy reads; index 0 is time -1."""
-    matrix = read_through(bits.seed_of(key), mdp, policies, laziness, max_slots=0)
     shape = (POLICIES, COPIES, ROWS, STATES)
     policy, copy, row, state = jnp.indices(shape, jnp.int32).reshape(4, -1)
-    return matrix.past(copy, policy, row + 1, state).reshape(shape)
+    lanes = Lanes(copy=copy, policy=policy, wanted=None, hint=None)
+    matrix = Matrix(bits.seed_of(key), chain.ready(), lanes, laziness)
+    return matrix.past(jnp.arange(copy.size), None)(row + 1, state).reshape(shape)
 
 
 def textbook(key, mdp, policies, laziness, cap):
-    maps = np.asarray(whole_rows(key, checks.check_model(mdp), policies, laziness))
+    maps = np.asarray(whole_rows(key, chain_of(mdp, policies), laziness))
     image = np.broadcast_to(np.arange(STATES), (POLICIES, COPIES, STATES))
     occurs = slice(None) if mdp.state_mask is None else mdp.state_mask
     for row in range(cap):
@@ -91,7 +92,7 @@ def test_sample_equals_the_textbook(model, stochastic, laziness, seed, cap):
     np.testing.assert_array_equal(samples.status == jaxmdp.Status.OK, expected >= 0)
 
 
-draw = jax.jit(lanes.draw, static_argnames=("laziness", "tuning"))
+draw = jax.jit(ExactCopies.__call__, static_argnames="tuning")
 
 
 @pytest.mark.parametrize(
@@ -110,19 +111,17 @@ def test_a_sample_depends_on_its_copy_and_policy_alone(sizes, seed, cap, first_d
     )
     policy, copy = rng.integers(POLICIES, size=50), rng.integers(COPIES, size=50)
     wanted = rng.random(50) < rng.choice([0.1, 0.8, 1])
-    counts = {"horizon": 11, "max_depth": cap, "first_depth": first_depth}
-    request = lanes.Request(
+    lanes = Lanes(
         copy=jnp.int32(copy),
         policy=jnp.int32(POLICIES - 1 - policy),
         wanted=wanted,
-        **jax.tree.map(jnp.int32, counts),
+        hint=jnp.int32(first_depth),
     )
-    draws = draw(
+    draws, _ = draw(
+        ExactCopies.checked(11, cap, 0.0),
         bits.seed_of(key),
-        checks.check_model(mdp),
-        policies[::-1],
-        request,
-        laziness=0.0,
+        chain_of(mdp, policies[::-1]),
+        lanes,
         tuning=dataclasses.replace(tuning.CPU, **sizes),
     )
     usual, draws = jax.device_get((usual, draws))
@@ -130,9 +129,11 @@ def test_a_sample_depends_on_its_copy_and_policy_alone(sizes, seed, cap, first_d
         draws.status[wanted], usual.status[policy, copy][wanted]
     )
     done = wanted & (draws.status == jaxmdp.Status.OK)
-    np.testing.assert_array_equal(draws.state[done], usual.state[policy, copy][done])
+    np.testing.assert_array_equal(
+        draws.detail[0][done], usual.state[policy, copy][done]
+    )
     np.testing.assert_allclose(
-        draws.reward[done], usual.reward[policy, copy][done], rtol=3e-7
+        draws.values[done, 0], usual.reward[policy, copy][done], rtol=3e-7
     )
 
 

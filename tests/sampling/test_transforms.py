@@ -63,17 +63,11 @@ def test_vmap_inside_a_shard_map(one_by_one):
     np.testing.assert_array_equal(jax.jit(run)(KEYS, RATES), one_by_one)
 
 
-def test_new_values_do_not_retrace():
-    traces = []
-
-    def counted(*args):
-        traces.append(1)
-        return queue_step(*args)
-
+def test_new_values_compile_nothing(compilations):
     def run(rate, policies, **options):
-        mdp = jaxmdp.MDP(counted, rate, **SIZES)
-        jaxmdp.sample(KEYS[0], mdp, policies, num_copies=32, **options)
-        return len(traces)
+        mdp = jaxmdp.MDP(lambda *args: queue_step(*args), rate, **SIZES)
+        jaxmdp.sample(KEYS[0], mdp, policies, num_copies=31, **options)
+        return len(compilations)
 
     first = run(RATES[0], POLICIES)
     assert first > 0

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from jaxmdp._src.base.pytrees import STATIC, is_traced, record
-from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.models.table import TabularMDP, require_table
 
 MAX_WORK = 2**34
 """The most that states times bandwidth squared may be: a minute or so a round."""
@@ -71,11 +71,11 @@ class Dynamics:
 
 
 def check_table(mdp: Any) -> None:
-    if not isinstance(mdp, TabularMDP):
-        raise ValueError(
-            "apprenticeship learning plans with the transition table, so it needs a "
-            f"model from jaxmdp.tabular, not {type(mdp).__name__}"
-        )
+    require_table(
+        mdp,
+        "apprenticeship learning plans with the transition table, so it needs a "
+        "model from jaxmdp.tabular, not {}",
+    )
 
 
 def dynamics_of(mdp: TabularMDP) -> Dynamics:

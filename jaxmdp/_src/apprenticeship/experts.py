@@ -1,11 +1,9 @@
 """The two kinds of expert: known features, or one that is asked for actions."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
@@ -13,9 +11,12 @@ from jaxmdp._src.apprenticeship.mixture import features_of, mean_features
 from jaxmdp._src.apprenticeship.occupancy import rounding_error
 from jaxmdp._src.base.pytrees import STATIC, record
 from jaxmdp._src.base.status import Status
+from jaxmdp._src.base.tuning import tuning_for
+from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.chains.checks import DEFAULT_LAZINESS
 from jaxmdp._src.gradients import meeting
-from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.samplers.cftp.sample import sample
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies
+from jaxmdp._src.samplers.cftp.sample import sample_chain
 
 
 @record
@@ -47,16 +48,16 @@ class KnownExpert:
 
 @record
 class AskedExpert:
-    """Algorithm 3's expert: probabilities `[S, A]`, or `(key, state) -> action`."""
+    """Algorithm 3's expert: its chain, and its `[S, A]` unless it is a function."""
 
-    mdp: MDP
-    policy: Any
+    chain: Chain
+    policy: Array | None
     max_depth: Array
     num_samples: int = dataclasses.field(metadata=STATIC)
 
     def means(self, dynamics: Dynamics, features: Array) -> tuple[Array, float]:
         """As for `KnownExpert`, or NaN for a function. Only the gap reads them."""
-        if callable(self.policy):
+        if self.policy is None:
             return jnp.full(features.shape[2], jnp.nan), 0.0
         return features_of(dynamics, self.policy, features), rounding_error(dynamics)
 
@@ -72,12 +73,11 @@ class AskedExpert:
         state = jax.random.categorical(
             state_key, jnp.log(shares), shape=(self.num_samples,)
         )
-        other, fault = meeting.draw_actions(action_key, self.mdp, self.policy, state)
-        shape = (self.mdp.num_states, self.mdp.num_actions, features.shape[2])
+        other, fault = meeting.draw_actions(action_key, self.chain, state)
+        shape = (len(features), self.chain.model.num_actions, features.shape[2])
         differences, status = meeting.coupled_difference(
             pair_key,
-            self.mdp,
-            self.policy,
+            self.chain,
             state,
             actions[state],
             other,
@@ -92,25 +92,7 @@ class AskedExpert:
         In a second closed class of the expert's, pairs of runs can still meet. They
         then measure the policy against that class, and there is no gap to show it.
         """
-        if not callable(self.policy):
+        if self.policy is not None:
             return jnp.array(Status.OK, jnp.int32)
-        chain = MDP(
-            _follow,
-            self,
-            num_states=self.mdp.num_states,
-            num_actions=1,
-            reward_range=(0.0, 1.0),
-            state_mask=self.mdp.state_mask,
-        )
-        only = np.zeros(chain.num_states, np.int32)
-        return sample(key, chain, only, num_copies=1, max_depth=self.max_depth).status[
-            0
-        ]
-
-
-def _follow(
-    key: Array, state: Array, _: Array, expert: AskedExpert
-) -> tuple[Array, float]:
-    action_key, move_key = jax.random.split(key)
-    action, _ = meeting.draw_actions(action_key, expert.mdp, expert.policy, state[None])
-    return expert.mdp.step(move_key, state, action[0], expert.mdp.params)[0], 0.0
+        kernel = ExactCopies.checked(1, self.max_depth, DEFAULT_LAZINESS)
+        return sample_chain(key, self.chain, kernel, 0, 1, tuning_for()).status[0]  # type: ignore[no-any-return]

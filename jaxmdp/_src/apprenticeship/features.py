@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.base.status import Status, flag
-from jaxmdp._src.chains import checks
+from jaxmdp._src.chains import checks, kinds
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, as_batch
 from jaxmdp._src.models.table import describe
@@ -40,8 +40,7 @@ class FeatureEstimate:
 
 def _by_pair(xp: Any, mdp: MDP, features: Any) -> tuple[Any, Any]:
     """The features as `[S, 1 or A, F]`, zero where they cannot occur, and faults."""
-    if not isinstance(mdp, MDP):
-        raise ValueError(f"expected an MDP, not {type(mdp).__name__}")
+    kinds.require_listed(mdp)
     features = xp.asarray(features, float)
     states, actions = mdp.num_states, mdp.num_actions
     if features.shape[:-1] not in ((states,), (states, actions)) or not features.size:

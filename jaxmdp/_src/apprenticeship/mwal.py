@@ -21,10 +21,10 @@ from jaxmdp._src.apprenticeship.hedge import LearningRate, as_rate
 from jaxmdp._src.apprenticeship.mixture import Mixture, check_exploration
 from jaxmdp._src.apprenticeship.planner import Planner
 from jaxmdp._src.apprenticeship.rounds import Game, play
-from jaxmdp._src.base import functions
+from jaxmdp._src.base import tracing
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.tuning import tuning_for
-from jaxmdp._src.chains import checks, moves
+from jaxmdp._src.chains import checks, kinds
 from jaxmdp._src.models.policies import as_batch, policy_status
 from jaxmdp._src.models.table import TabularMDP
 
@@ -88,7 +88,7 @@ def mwal(
         rate=as_rate(learning_rate, table.shape[2], num_rounds, loss_range=2),
         epsilon=_as_epsilon(epsilon),
         status=_worst(mdp, status, flag(~possible, Status.INVALID_INPUT)),
-        planner=_as_pytree(planner),
+        planner=_traced(planner, key, mdp),
         num_rounds=num_rounds,
         exploration=check_exploration(exploration),
     )
@@ -149,15 +149,15 @@ def mwal_generative(
         dynamics=dynamics_of(mdp),
         features=table,
         expert=AskedExpert(
-            mdp=checks.check_model(mdp),
-            policy=_as_pytree(expert_policy),
+            chain=kinds.following(mdp, expert_policy),
+            policy=None if callable(expert_policy) else jnp.asarray(expert_policy),
             max_depth=checks.as_count("max_depth", max_depth),
             num_samples=checks.check_count("num_samples", num_samples),
         ),
         rate=as_rate(learning_rate, count, num_rounds, loss_range=loss_range),
         epsilon=_as_epsilon(epsilon),
         status=_worst(mdp, status),
-        planner=_as_pytree(planner),
+        planner=_traced(planner, key, mdp),
         num_rounds=num_rounds,
         exploration=check_exploration(exploration),
     )
@@ -197,9 +197,10 @@ def _as_epsilon(epsilon: ArrayLike | None) -> Array | None:
     return None if epsilon is None else jnp.asarray(epsilon, float)
 
 
-def _as_pytree(value: Any) -> Any:
-    return functions.as_pytree(value) if callable(value) else value
+def _traced(planner: Planner | None, key: Array, mdp: TabularMDP) -> Any:
+    rewards = jnp.zeros((mdp.num_states, mdp.num_actions))
+    return planner and tracing.trace_partial(planner, key, rewards, rewards[:, 0])
 
 
 def _worst(mdp: TabularMDP, *statuses: Array) -> Array:
-    return jnp.stack([moves.model_status(mdp), *statuses]).max()
+    return jnp.stack([kinds.listed(mdp).status(), *statuses]).max()

@@ -1,9 +1,11 @@
 """The random bits behind D: a pure function of (key, copy, row, state, stream)."""
 
 import enum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -15,6 +17,19 @@ _LIBRARY_TAG = 0x6A6D6470
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 # Salmon et al. (2011) found no statistical flaw in Threefry-2x32 from 13 rounds on.
 _ROUNDS = 13
+
+
+Words = tuple[Array, Array]
+
+ONE_KEY = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+"""The type of the keys that users' functions get."""
+
+
+class Tag(enum.IntEnum):
+    """Independent sample matrices that one key gives."""
+
+    COPIES = 0
+    PILOT = 1
 
 
 class Rows(enum.IntEnum):
@@ -34,17 +49,15 @@ class Purpose(enum.IntEnum):
     RESTART = 2
 
 
-def seed_of(key: Array, *, pilot: bool = False) -> Array:
-    """The two words that fix D, from a key of any kind. A pilot has its own D."""
-    tagged = jax.random.fold_in(key, _LIBRARY_TAG + pilot)
+def seed_of(key: Array, tag: Tag = Tag.COPIES) -> Array:
+    """The two words that fix D, from a key of any kind."""
+    tagged = jax.random.fold_in(key, _LIBRARY_TAG + tag)
     return jax.random.bits(tagged, (2,), jnp.uint32)
 
 
-def threefry(
-    key: tuple[Array, Array], counter: tuple[Array, Array], rounds: int = _ROUNDS
-) -> tuple[Array, Array]:
+def threefry(key: Words, counter: Words, rounds: int = _ROUNDS) -> Words:
     """Threefry-2x32, unrolled so that XLA fuses and vectorises it."""
-    schedule = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
     a, b = counter[0] + key[0], counter[1] + key[1]
     for done in range(1, rounds + 1):
         rotation = _ROTATIONS[(done - 1) % 8]
@@ -57,24 +70,26 @@ def threefry(
 
 
 def entry_bits(
-    seed: Array,
+    seed: Any,
     rows: Rows,
     purpose: Purpose,
-    copy: Array,
+    copy: ArrayLike,
     row: ArrayLike,
     state: ArrayLike = 0,
-) -> tuple[Array, Array]:
+    *,
+    xp: Any = jnp,
+) -> Words:
     """Two random words for each entry.
 
     The action is left out on purpose. A run takes one action in a state, so it
     cannot tell, while policies that differ there get common random numbers.
     """
-    copy, row, state = (jnp.asarray(x).astype(jnp.uint32) for x in (copy, row, state))
-    stream = jnp.uint32((4 * rows + purpose) * MAX_STATES)
-    return threefry((seed[0], seed[1] + copy), (row, state | stream))
+    n, time, column = (xp.asarray(x).astype(np.uint32) for x in (copy, row, state))
+    stream = np.uint32((4 * rows + purpose) * MAX_STATES)
+    return threefry((seed[0], seed[1] + n), (time, column | stream))
 
 
-def as_key(words: tuple[Array, Array]) -> Array:
+def as_key(words: Words) -> Array:
     """Keys for a simulator, which is free to use any of `jax.random`."""
     keys: Array = jax.random.wrap_key_data(jnp.stack(words, -1), impl="threefry2x32")
     return keys
@@ -85,6 +100,6 @@ def holding_odds(laziness: float) -> int:
     return min(max(round(laziness * 2**16), laziness > 0), 2**16 - 1)
 
 
-def holds(words: tuple[Array, Array], laziness: float) -> Array:
+def holds(words: Words, laziness: float) -> Array:
     """The hold coin of an entry's MOVE words. Tables move by the first word alone."""
     return words[1] >> 16 < holding_odds(laziness)

@@ -61,7 +61,7 @@ def update_where(
     def visit(first: Array, width: int, lanes: T) -> T:
         index = lax.dynamic_slice(chosen, (first,), (width,))
         real = first + jnp.arange(width, dtype=jnp.int32) < count
-        tile = update(index, real, jax.tree.map(lambda x: take(x, index), lanes))
+        tile = update(index, real, take_rows(lanes, index))
         target = jnp.where(real, index, todo.size)
         return jax.tree.map(lambda x, new: put(x, target, new), lanes, tile)  # type: ignore[no-any-return]
 
@@ -88,6 +88,11 @@ def repeat(count: Array, tuning: Tuning, step: Callable[[Array, T], T], carry: T
 def take(array: Array, index: Array) -> Array:
     """`array[index]`, for indices that are known to be in range."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_rows(tree: T, index: Array) -> T:
+    """`take` of every leaf."""
+    return jax.tree.map(lambda x: take(jnp.asarray(x), index), tree)  # type: ignore[no-any-return]
 
 
 def put(array: Array, index: Array, values: Array) -> Array:

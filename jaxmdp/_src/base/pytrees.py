@@ -6,6 +6,7 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 T = TypeVar("T")
 
@@ -47,3 +48,13 @@ def varying_like(carry: T, *sources: Any) -> T:
             first = jnp.ravel(leaf)[0]
             always |= first == first
     return jax.tree.map(lambda x: jnp.where(always, x, x), carry)  # type: ignore[no-any-return]
+
+
+def where(flags: Array, chosen: T, otherwise: Any) -> T:
+    """`jnp.where` by the leading axes of each leaf. `otherwise` may be one number."""
+
+    def pick(yes: Array, no: Any = otherwise) -> Array:
+        return jnp.where(jnp.expand_dims(flags, range(flags.ndim, yes.ndim)), yes, no)
+
+    others = () if isinstance(otherwise, int | float) else (otherwise,)
+    return jax.tree.map(pick, chosen, *others)  # type: ignore[no-any-return]

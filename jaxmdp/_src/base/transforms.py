@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from jaxmdp._src.base import internals
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ def call_in_turn(kernel: Callable[[], T], *, side_by_side: int) -> T:
     traced, shapes = jax.make_jaxpr(kernel, return_shape=True)()
 
     def evaluate(inputs: list[Any]) -> Any:
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs))()
+        return internals.run(traced.jaxpr, inputs)
 
     run = custom_vmap(evaluate)
 

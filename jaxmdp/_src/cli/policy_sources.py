@@ -8,10 +8,14 @@ import jax
 import numpy as np
 
 from jaxmdp import exact, io
-from jaxmdp._src.chains import checks
-from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.models.policies import check_policies, random_policies, uniform_policy
-from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.cli.traits import is_listed, is_table, model_of
+from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.policies import (
+    as_stack,
+    check_policies,
+    random_policies,
+    uniform_policy,
+)
 from jaxmdp._src.zoo.problem import Problem
 
 MAX_POLICIES = 10**6
@@ -38,7 +42,7 @@ def load_policies(
     for spec in specs or _default_specs(problem):
         if (own := _own(problem, spec)) is not None:
             parts.append(own)
-        elif isinstance(problem.mdp, MonotoneMDP):
+        elif not is_listed(problem):
             raise ValueError(
                 f"a monotone model takes only its own policies{_listed(problem)}"
             )
@@ -48,30 +52,31 @@ def load_policies(
             parts.append(_general(problem, spec, rng))
     batches = [batch for batch, _ in parts]
     names = _unique([name for _, names in parts for name in names])
-    if isinstance(problem.mdp, MonotoneMDP):
+    if not is_listed(problem):
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches), names
     return _joined(model_of(problem), batches), names
-
-
-def model_of(problem: Problem) -> Any:
-    """The model that holds the sizes and masks; a `SampleMatrix` carries one."""
-    mdp = problem.mdp
-    return mdp if isinstance(mdp, MDP | MonotoneMDP) else mdp.mdp
 
 
 def _default_specs(problem: Problem) -> list[str]:
     if problem.policies is not None:
         return ["own"]
-    has_table = isinstance(problem.mdp, TabularMDP) or problem.make_table is not None
+    has_table = is_table(problem) or problem.make_table is not None
     return ["uniform", "optimal"] if has_table else ["uniform"]
+
+
+def own_policies(problem: Problem) -> Any:
+    """The problem's own batch, checked."""
+    if is_listed(problem):
+        return check_policies(model_of(problem), problem.policies)[0]
+    return as_stack(problem.policies, "a MonotoneMDP's policies")[0]
 
 
 def _own(problem: Problem, spec: str) -> Named | None:
     """Those of the problem's own policies that `spec` means, if it means any."""
     if problem.policies is None:
         return None
-    mdp = model_of(problem)
-    batch, count, _ = checks.check_batch(mdp, problem.policies)
+    batch = own_policies(problem)
+    count = len(jax.tree.leaves(batch)[0])
     names = [f"policy-{index + 1}" for index in range(count)]
     if problem.policy_names is not None:
         names = [str(name) for name in problem.policy_names]
@@ -79,8 +84,6 @@ def _own(problem: Problem, spec: str) -> Named | None:
         raise ValueError(f"there are {len(names)} policy_names for {count} policies")
     if spec != "own" and spec not in names:
         return None
-    if isinstance(mdp, MDP):
-        batch, _ = check_policies(mdp, problem.policies)
     if spec == "own":
         return batch, names
     index = names.index(spec)

@@ -8,13 +8,9 @@ from typing import Any
 
 from jaxmdp import io
 from jaxmdp._src.base.extras import import_extra
-from jaxmdp._src.chains.checks import check_model
-from jaxmdp._src.cli import terminal
+from jaxmdp._src.cli import terminal, traits
 from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
-from jaxmdp._src.evaluation.model_source import check_range
-from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
-from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo import catalogue
 from jaxmdp._src.zoo.problem import Problem
@@ -37,23 +33,9 @@ def load_model(
     if built_in:
         return catalogue.make(spec, **options)
     found = load_object(spec, settings)
-    return _checked(spec, found if isinstance(found, Problem) else Problem(mdp=found))
-
-
-def _checked(spec: str, problem: Problem) -> Problem:
-    if not isinstance(problem.mdp, MDP | MonotoneMDP | SampleMatrix):
-        raise ValueError(
-            f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
-            "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"
-        )
-    if isinstance(problem.mdp, MonotoneMDP) and problem.policies is None:
-        raise ValueError(
-            "a MonotoneMDP needs its policies beside it: give "
-            "jaxmdp.zoo.Problem(mdp=..., policies=..., policy_names=...)"
-        )
-    if not isinstance(problem.mdp, SampleMatrix):
-        check_range(check_model(problem.mdp))
-    return problem
+    return traits.check(
+        spec, found if isinstance(found, Problem) else Problem(mdp=found)
+    )
 
 
 def _from_gymnasium(name: str, options: dict[str, Any]) -> TabularMDP:

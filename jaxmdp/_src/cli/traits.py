@@ -2,17 +2,44 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
-from jaxmdp._src.chains import checks, moves
+from jaxmdp._src.chains import kinds
 from jaxmdp._src.cli.options import ObjectiveName
-from jaxmdp._src.cli.policy_sources import model_of
 from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
-from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
-from jaxmdp._src.samplers.cftp import monotone
 from jaxmdp._src.zoo.problem import Problem
+
+
+def check(spec: str, problem: Problem) -> Problem:
+    """Refuses what a user's file gave, unless it is a sound model."""
+    if not isinstance(problem.mdp, MDP | MonotoneMDP | SampleMatrix):
+        raise ValueError(
+            f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
+            "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"
+        )
+    if not is_listed(problem) and problem.policies is None:
+        raise ValueError(
+            "a MonotoneMDP needs its policies beside it: give "
+            "jaxmdp.zoo.Problem(mdp=..., policies=..., policy_names=...)"
+        )
+    if not is_stored(problem):
+        _model(problem).check()
+    return problem
+
+
+def model_of(problem: Problem) -> Any:
+    """The model that holds the sizes and masks; a `SampleMatrix` carries one."""
+    return problem.mdp.mdp if is_stored(problem) else problem.mdp
+
+
+def is_table(problem: Problem) -> bool:
+    """Whether the model is given by its transitions."""
+    return isinstance(problem.mdp, TabularMDP)
+
+
+def is_listed(problem: Problem) -> bool:
+    """Whether states are integers, so that policies are arrays over them."""
+    return isinstance(model_of(problem), MDP)
 
 
 def is_stored(problem: Problem) -> bool:
@@ -22,33 +49,27 @@ def is_stored(problem: Problem) -> bool:
 
 def in_continuous_time(problem: Problem) -> bool:
     """Whether rewards are per unit time."""
-    rate = problem.mdp.rate if isinstance(problem.mdp, TabularMDP) else None
+    rate = problem.mdp.rate if is_table(problem) else None
     return problem.continuous_time or rate is not None
 
 
 def has_episodes(problem: Problem) -> bool:
     """Whether a step can end an episode. Raises if its reward is not one number."""
-    if isinstance(problem.mdp, TabularMDP):
-        return problem.mdp.episodic
     if is_stored(problem):
         return False
-    move = jax.eval_shape(lambda: _one_step(problem))
-    if move.reward.ndim > 1:
+    spec = _model(problem).spec
+    if spec.reward_shape:
         raise ValueError(
-            f"step returns {move.reward.shape[1]} rewards, but the command line ranks "
+            f"step returns {spec.reward_shape[0]} rewards, but the command line ranks "
             "by one; jaxmdp.evaluate takes vectors"
         )
-    return move.ended is not None
+    return bool(spec.episodic)
 
 
-def _one_step(problem: Problem) -> Any:
-    mdp = checks.check_model(model_of(problem))
-    keys = jax.random.split(jax.random.key(0), 1)
-    if isinstance(mdp, MDP):
-        return moves.simulate(mdp, keys, *jnp.zeros((2, 1), jnp.int32))
-    batch, _, _ = checks.check_batch(mdp, problem.policies)
-    first = jax.tree.map(lambda leaf: leaf[:1], batch)
-    return moves.simulate(mdp, keys, monotone.extremes(mdp, 1)[0], first)
+def _model(problem: Problem) -> Any:
+    if is_listed(problem):
+        return kinds.listed(problem.mdp)
+    return kinds.chain_of(problem.mdp, problem.policies).model
 
 
 def choose_objective(problem: Problem, asked: ObjectiveName | None) -> str:

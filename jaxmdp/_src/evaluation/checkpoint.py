@@ -12,6 +12,7 @@ from jaxmdp._src.base import archives
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.evaluation.goals import Precision
 from jaxmdp._src.evaluation.tally import Tally
+from jaxmdp._src.samplers.protocol import Plan
 
 _KIND = "checkpoint"
 _VERSION = 1
@@ -46,7 +47,7 @@ class Checkpoint:
         if not self._path.resolve().parent.is_dir():
             raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
 
-    def restore(self, tally: Tally, goal: Precision) -> tuple[int, float] | None:
+    def restore(self, tally: Tally, goal: Precision) -> Plan | None:
         """Fills in the tally and the goal, and returns the plan; None with no file."""
         if not self._path.exists():
             return None
@@ -70,9 +71,9 @@ class Checkpoint:
             setattr(tally, name, saved[name])
         for name in goal.state():
             setattr(goal, name, saved[name][()])
-        return int(saved["horizon"]), float(saved["cost"])
+        return Plan(horizon=int(saved["horizon"]), cost=float(saved["cost"]))
 
-    def save(self, tally: Tally, goal: Precision, plan: tuple[int, float]) -> None:
+    def save(self, tally: Tally, goal: Precision, plan: Plan) -> None:
         """Of several processes, which all hold the same totals, the first writes."""
         if jax.process_index() > 0:
             return
@@ -81,7 +82,7 @@ class Checkpoint:
             **{name: getattr(tally, name) for name in _TOTALS},
             **goal.state(),
             "behaviour": self._behaviour,
-            "horizon": plan[0],
-            "cost": plan[1],
+            "horizon": plan.horizon,
+            "cost": plan.cost,
         }
         archives.write(self._path, _KIND, _VERSION, arrays)

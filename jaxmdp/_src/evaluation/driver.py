@@ -6,18 +6,18 @@ Its rounds depend on the samples alone, never on devices or memory.
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
-import jax
 import numpy as np
 
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.chains import checks
 from jaxmdp._src.evaluation.checkpoint import Checkpoint
-from jaxmdp._src.evaluation.devices import Observations
 from jaxmdp._src.evaluation.goals import Objective, Precision, Race
 from jaxmdp._src.evaluation.results import Evaluation, IncompleteError, Selection
-from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
+from jaxmdp._src.evaluation.tally import Tally
+from jaxmdp._src.samplers.protocol import Indices, Sampler, Target
+from jaxmdp._src.stats.bounds import Betting
 
 # Counts at which to look, 12% apart. A shared ladder lets a later evaluation on a
 # SampleMatrix stop where an earlier one did.
@@ -38,7 +38,7 @@ class Settings:
     on_progress: Callable[[Evaluation], object] | None
     policy_names: Sequence[str] | None
     objective: Objective = "step"
-    all_policies: bool = False
+    log_class_size: float | None = None  # Of all that `all_policies` covers.
 
     def __post_init__(self) -> None:
         if not 0 < self.epsilon < math.inf:
@@ -53,66 +53,49 @@ class Settings:
         if self.max_copies is not None:
             checks.check_count("max_copies", self.max_copies)
 
+    @property
+    def target(self) -> Target:
+        return Target(
+            epsilon=self.epsilon,
+            by_episode=self.objective == "episode",
+            max_depth=self.max_depth,
+            name=self.name,
+        )
+
     def name(self, policy: int) -> str:
         if self.policy_names is None:
             return f"policy {policy}"
         return f"policy {self.policy_names[policy]!r}"
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """The horizon, and the steps that a copy is expected to take with it."""
-
-    horizon: int
-    cost: float
-
-
-class Source(Protocol):
-    """A batch of policies on one D."""
-
-    channels: Channels
-    num_policies: int
-    batched: bool
-    first_round: int
-
-    def log_class_size(self) -> float:
-        """The logarithm of how many series of observations `all_policies` covers."""
-
-    def prepare(self, tally: Tally) -> Plan:
-        """Plans the run, and marks what is known of policies before sampling."""
-
-    def draw(self, policy: Indices, copy: Indices, plan: Plan) -> Observations:
-        """Raises if the model is at fault."""
-
-
 def run_evaluation(
-    source: Source, settings: Settings, checkpoint: Checkpoint | None = None
+    sampler: Sampler, settings: Settings, checkpoint: Checkpoint | None = None
 ) -> Evaluation:
     """Samples until every interval is narrow enough."""
     goal = Precision(epsilon=settings.epsilon, objective=settings.objective)
-    tally = _drive(source, settings, goal, settings.delta, checkpoint)
-    result = _result(source, settings, tally)
+    tally = _drive(sampler, settings, goal, settings.delta, checkpoint)
+    result = _result(sampler, settings, tally)
     _raise_if_incomplete(settings, tally.status, result)
     return result
 
 
 def run_selection(
-    source: Source,
+    sampler: Sampler,
     settings: Settings,
+    checkpoint: Checkpoint | None,
     minimize: bool,
-    checkpoint: Checkpoint | None = None,
 ) -> Selection:
     """Samples until one policy has won. The race and the intervals halve `delta`."""
-    if source.channels.reward_shape:
+    if sampler.chain.spec.reward_shape:
         raise ValueError("select_best needs a scalar reward")
     race = Race(
         epsilon=settings.epsilon,
         objective=settings.objective,
         minimize=minimize,
-        log_inverse_delta=math.log(2 * source.num_policies / settings.delta),
+        level=math.log(2 * sampler.chain.num_policies / settings.delta),
     )
-    tally = _drive(source, settings, race, settings.delta / 2, checkpoint)
-    result = _result(source, settings, tally)
+    tally = _drive(sampler, settings, race, settings.delta / 2, checkpoint)
+    result = _result(sampler, settings, tally)
     status = tally.status.copy()
     if race.winner >= 0:
         # A policy whose depth ran out does no harm if it cannot be much better.
@@ -126,21 +109,24 @@ def run_selection(
 
 
 def _drive(
-    source: Source,
+    sampler: Sampler,
     settings: Settings,
     goal: Precision,
     delta: float,
     checkpoint: Checkpoint | None,
 ) -> Tally:
-    tally = _empty_tally(source, settings, delta)
+    tally = _empty_tally(sampler, settings, delta)
 
     def report() -> None:
         if settings.on_progress is not None:
-            settings.on_progress(_result(source, settings, tally))
+            settings.on_progress(_result(sampler, settings, tally))
 
-    saved = None if checkpoint is None else checkpoint.restore(tally, goal)
+    plan = None if checkpoint is None else checkpoint.restore(tally, goal)
     report()
-    plan = source.prepare(tally) if saved is None else Plan(*saved)
+    if plan is None:
+        plan = sampler.plan()
+        tally.endless |= plan.endless
+        tally.status[plan.stuck] = Status.DEPTH_EXCEEDED
     growth = goal.settle(tally)
     limit = settings.max_copies or checks.MAX_INDEX
     while len(policies := tally.running):
@@ -149,43 +135,40 @@ def _drive(
             tally.status[policies] = Status.COPIES_EXCEEDED
             break
         room = min(_ROUND_LANES, _ROUND_STEPS / plan.cost) / len(policies)
-        count = min(_round_size(done, growth, source.first_round, room), limit - done)
+        count = min(_round_size(done, growth, sampler.first_round, room), limit - done)
         copy = np.tile(np.arange(done, done + count), len(policies))
-        values = source.draw(np.repeat(policies, count), copy, plan).values
-        scaled = source.channels.scaled(values).reshape(len(policies), count, -1)
-        tally.add(policies, scaled)
-        goal.observe(policies, scaled)
+        values = sampler.draw(plan, np.repeat(policies, count), copy).values
+        values = values.reshape(len(policies), count, -1)
+        tally.add(policies, values)
+        goal.observe(tally, policies, values)
         if settings.objective == "episode":
             steps = (tally.count - tally.unfinished) * plan.horizon
             tally.endless |= (tally.mean[:, 0, -1] == 0) & (steps >= settings.max_depth)
         growth = goal.settle(tally)
         _check_resolution(settings, tally, goal.narrowing(tally))
         if checkpoint is not None:
-            checkpoint.save(tally, goal, (plan.horizon, plan.cost))
+            checkpoint.save(tally, goal, plan)
         report()
     return tally
 
 
-def _empty_tally(source: Source, settings: Settings, delta: float) -> Tally:
-    channels, names = source.channels, settings.policy_names
-    if names is not None and len(names) != source.num_policies:
+def _empty_tally(sampler: Sampler, settings: Settings, delta: float) -> Tally:
+    channels, names = sampler.channels, settings.policy_names
+    if names is not None and len(names) != sampler.chain.num_policies:
         raise ValueError(
-            f"there are {source.num_policies} policies but {len(names)} names"
+            f"there are {sampler.chain.num_policies} policies but {len(names)} names"
         )
-    if settings.objective == "episode" and not channels.episodic:
+    if settings.objective == "episode" and not channels.spec.episodic:
         raise ValueError("the objective 'episode' needs a model whose episodes end")
     if settings.epsilon <= (least := 2 * channels.slack.max()):
         raise ValueError(
             f"epsilon must exceed {least:.2g}, the rounding of rewards this large; "
             "shift them towards 0, or set JAX_ENABLE_X64=1"
         )
-    log_size = (
-        source.log_class_size()
-        if settings.all_policies
-        else math.log(source.num_policies)
-    )
-    log_inverse_delta = log_size + math.log(2 * len(channels.low) / delta)
-    return Tally.empty(channels, source.num_policies, log_inverse_delta)
+    count, log_size = sampler.chain.num_policies, settings.log_class_size
+    level = math.log(count) if log_size is None else log_size
+    level += math.log(2 * len(channels.low) / delta)
+    return Tally(channels, Betting(channels.low, channels.high), count, level)
 
 
 def _check_resolution(settings: Settings, tally: Tally, policies: Indices) -> None:
@@ -211,9 +194,9 @@ def _round_size(done: int, growth: float, first_round: int, room: float) -> int:
     return min(max(int(target) - done, 1), max(int(room), 8))
 
 
-def _result(source: Source, settings: Settings, tally: Tally) -> Evaluation:
-    result = tally.evaluation(settings.all_policies)
-    return result if source.batched else jax.tree.map(lambda x: x[0], result)
+def _result(sampler: Sampler, settings: Settings, tally: Tally) -> Evaluation:
+    all_policies = settings.log_class_size is not None
+    return sampler.chain.unbatched(tally.evaluation(all_policies))
 
 
 def _raise_if_incomplete(settings: Settings, status: Any, result: Evaluation) -> None:

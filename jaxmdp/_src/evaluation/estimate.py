@@ -8,11 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base import bits
+from jaxmdp._src.base.pytrees import where
 from jaxmdp._src.base.status import Status, flag
-from jaxmdp._src.chains import checks, moves
+from jaxmdp._src.base.tuning import Tuning, tuning_for
+from jaxmdp._src.chains import checks, kinds
+from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.evaluation.results import Evaluation, episode_figures
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.samplers.cftp.sample import Samples, sample
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies
+from jaxmdp._src.samplers.protocol import Channels, Draws, Kernel, draw_traced
 from jaxmdp._src.stats.intervals import bracket_interval
 
 _SAMPLES_AT_ONCE = 2**22
@@ -44,88 +49,59 @@ def estimate(
         True
     """
     checks.check_key(key)
-    mdp = checks.check_model(mdp)
-    batch, count, batched = checks.check_batch(mdp, policies)
-    result: Evaluation = _estimate(
+    return _estimate(  # type: ignore[no-any-return]
         key,
-        mdp,
-        batch,
+        kinds.chain_of(mdp, policies),
+        ExactCopies.checked(horizon, max_depth, laziness),
         jnp.asarray(delta, float),
-        checks.as_count("horizon", horizon),
-        checks.as_count("max_depth", max_depth),
-        num_policies=count,
-        num_copies=checks.check_count("num_copies", num_copies),
-        laziness=checks.check_laziness(laziness),
+        checks.check_count("num_copies", num_copies, most=checks.MAX_STEPS),
+        tuning_for(),
     )
-    return result if batched else jax.tree.map(lambda x: x[0], result)
 
 
-@functools.partial(jax.jit, static_argnames=("num_policies", "num_copies", "laziness"))
+@functools.partial(jax.jit, static_argnums=(4, 5))
 def _estimate(
-    key: Array,
-    mdp: MDP | MonotoneMDP,
-    batch: Any,
-    delta: Array,
-    horizon: Array,
-    max_depth: Array,
-    *,
-    num_policies: int,
-    num_copies: int,
-    laziness: float,
+    key: Array, chain: Chain, kernel: Kernel, delta: Array, count: int, tuning: Tuning
 ) -> Evaluation:
-    def for_group(group: Any) -> Evaluation:
-        samples = sample(
-            key,
-            mdp,
-            group,
-            num_copies=num_copies,
-            horizon=horizon,
-            laziness=laziness,
-            max_depth=max_depth,
-        )
-        return _summarise(samples, *moves.reward_bounds(mdp), delta, num_policies)
-
-    groups = min(num_policies, -(-num_policies * num_copies // _SAMPLES_AT_ONCE))
-    size = -(-num_policies // groups)
-    members = jnp.arange(groups * size).reshape(groups, size) % num_policies
-    results = lax.map(
-        lambda own: for_group(jax.tree.map(lambda x: x[own], batch)), members
+    channels, total = (
+        Channels.of(chain.spec, *chain.model.bounds(), xp=jnp),
+        chain.num_policies,
     )
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:num_policies], results)  # type: ignore[no-any-return]
+
+    def for_group(group: Array) -> Evaluation:
+        draws = draw_traced(kernel, bits.seed_of(key), chain, group, 0, count, tuning)
+        return _summarise(draws, channels, delta, total)
+
+    groups = min(total, -(-total * count // _SAMPLES_AT_ONCE))
+    members = jnp.arange(groups * -(-total // groups), dtype=jnp.int32) % total
+    results = lax.map(for_group, members.reshape(groups, -1))
+    results = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:total], results)
+    return chain.unbatched(results)  # type: ignore[no-any-return]
 
 
 def _summarise(
-    samples: Samples, low: Array, high: Array, delta: Array, num_policies: int
+    draws: Draws, channels: Channels, delta: Array, total: int
 ) -> Evaluation:
-    rate = samples.episode_end_rate
-    share = delta / (num_policies * (samples.reward[0, 0].size + (rate is not None)))
+    low, high, spec = channels.low, channels.high, channels.spec
     bad_delta = flag(~((delta > 0) & (delta < 1)), Status.INVALID_INPUT)
-    status = jnp.maximum(samples.status.max(1), bad_delta)
-
-    def figures(
-        values: Array, below: Array, above: Array, low: Array, high: Array
-    ) -> Any:
-        below, above = jnp.moveaxis(below, 1, -1), jnp.moveaxis(above, 1, -1)
-        bounds = bracket_interval(below, above, low, high, share)
-        sound = jnp.expand_dims(
-            status < Status.INVALID_INPUT, range(1, values.ndim - 1)
-        )
-        # Centred, since a long float32 sum of large rewards would drift.
-        mean = values[:, 0] + (values - values[:, :1]).mean(1)
-        return tuple(jnp.where(sound, x, jnp.nan) for x in (mean, *bounds))
-
-    gain = figures(samples.reward, samples.reward_low, samples.reward_high, low, high)
-    episodes = {}
-    if rate is not None:
-        below, above = jnp.nan_to_num(rate, nan=0), jnp.nan_to_num(rate, nan=1)
-        end_rate = figures(rate, below, above, jnp.zeros(()), jnp.ones(()))
-        episodes = episode_figures(jnp, gain, end_rate)
+    status = jnp.maximum(draws.status.max(1), bad_delta)
+    ok, values = draws.status == Status.OK, jnp.clip(draws.values, low, high)
+    below, above = (where(ok, values, end).swapaxes(1, 2) for end in (low, high))
+    bounds = bracket_interval(below, above, low, high, delta / (total * len(low)))
+    values = where(ok, values, jnp.nan)
+    # Centred, since a long float32 sum of large rewards would drift.
+    mean = values[:, 0] + (values - values[:, :1]).mean(1)
+    figures = where(status < Status.INVALID_INPUT, (mean, *bounds), jnp.nan)
+    gain: Any = [
+        x[:, : channels.num_rewards].reshape(-1, *spec.reward_shape) for x in figures
+    ]
+    end_rate: Any = [x[:, -1] for x in figures]
     return Evaluation(
         gain=gain[0],
         lower=gain[1],
         upper=gain[2],
-        num_copies=jnp.full_like(status, samples.status.shape[1]),
-        num_unfinished=(samples.status == Status.DEPTH_EXCEEDED).sum(1, jnp.int32),
+        num_copies=jnp.full_like(status, ok.shape[1]),
+        num_unfinished=(draws.status == Status.DEPTH_EXCEEDED).sum(1, jnp.int32),
         status=status,
-        **episodes,
+        **(episode_figures(jnp, gain, end_rate) if spec.episodic else {}),
     )

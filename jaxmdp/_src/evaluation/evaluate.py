@@ -1,19 +1,26 @@
 """Evaluating policies to a chosen precision, and picking the best."""
 
+import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax import Array
 
+from jaxmdp._src.base import bits
 from jaxmdp._src.base.files import PathLike
-from jaxmdp._src.chains import checks
+from jaxmdp._src.chains import checks, kinds
 from jaxmdp._src.evaluation import driver
 from jaxmdp._src.evaluation.checkpoint import Checkpoint
+from jaxmdp._src.evaluation.devices import Pool, check_devices
 from jaxmdp._src.evaluation.goals import Objective
-from jaxmdp._src.evaluation.model_source import ModelSource
+from jaxmdp._src.evaluation.identity import behaviour
 from jaxmdp._src.evaluation.results import Evaluation, Selection
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.models.policies import log_deterministic_policies
+from jaxmdp._src.samplers.cftp.pilot import HORIZONS
+from jaxmdp._src.samplers.cftp.sampler import Cftp
+from jaxmdp._src.samplers.protocol import Sampler
 
 
 def evaluate(
@@ -73,29 +80,7 @@ def evaluate(
         >>> bool(result.lower < 2 / 3 < result.upper <= result.lower + 0.02)
         True
     """
-    settings = driver.Settings(
-        epsilon=epsilon,
-        delta=delta,
-        max_depth=max_depth,
-        max_copies=max_copies,
-        on_progress=on_progress,
-        policy_names=policy_names,
-        objective=objective,
-        all_policies=all_policies,
-    )
-    source = ModelSource(
-        key,
-        mdp,
-        policies,
-        settings,
-        laziness=laziness,
-        horizon=horizon,
-        devices=devices,
-    )
-    task = ("evaluate", all_policies, laziness, horizon or 0)
-    return driver.run_evaluation(
-        source, settings, _checkpoint(checkpoint, mdp, source, settings, task)
-    )
+    return driver.run_evaluation(*_prepare(("evaluate", all_policies), **locals()))
 
 
 def select_best(
@@ -131,45 +116,50 @@ def select_best(
         >>> jaxmdp.select_best(jax.random.key(0), mdp, [[1], [0]], epsilon=0.1).index
         1
     """
-    settings = driver.Settings(
-        epsilon=epsilon,
-        delta=delta,
-        max_depth=max_depth,
-        max_copies=max_copies,
-        on_progress=on_progress,
-        policy_names=policy_names,
-        objective=objective,
-    )
-    source = ModelSource(
-        key,
-        mdp,
-        policies,
-        settings,
-        laziness=laziness,
-        horizon=horizon,
-        devices=devices,
-    )
-    task = ("select", minimize, laziness, horizon or 0)
-    saved = _checkpoint(checkpoint, mdp, source, settings, task)
-    return driver.run_selection(source, settings, minimize, saved)
+    return driver.run_selection(*_prepare(("select", minimize), **locals()), minimize)
 
 
-def _checkpoint(
-    path: PathLike | None,
-    mdp: MDP | MonotoneMDP,
-    source: ModelSource,
-    settings: driver.Settings,
+def _prepare(
     task: tuple[Any, ...],
-) -> Checkpoint | None:
-    if path is None:
-        return None
+    key: Array,
+    mdp: Any,
+    policies: Any,
+    devices: Any,
+    laziness: float,
+    horizon: int | None,
+    checkpoint: PathLike | None,
+    all_policies: bool = False,
+    minimize: bool = False,
+    **options: Any,
+) -> tuple[Sampler, driver.Settings, Checkpoint | None]:
+    settings = driver.Settings(**options)
+    checks.check_key(key)
+    if horizon is not None:
+        checks.check_count("horizon", horizon, most=checks.MAX_STEPS)
+    chain = kinds.chain_of(mdp, policies, eager=True)
+    if all_policies:
+        size = log_deterministic_policies(mdp, chain.actor.weights)
+        # The pilot picks the horizon for the policies that a search puts to it.
+        size += math.log(len(HORIZONS) if horizon is None else 1)
+        settings = dataclasses.replace(settings, log_class_size=size)
+    sampler = Cftp(
+        key,
+        chain,
+        settings.target,
+        Pool(chain, check_devices(devices)),
+        table=kinds.table_of(mdp),
+        laziness=checks.check_laziness(laziness),
+        horizon=horizon,
+    )
+    if checkpoint is None:
+        return sampler, settings, None
     inputs = {
-        "key": source.seed,
-        "model": (mdp.transitions, mdp.start) if isinstance(mdp, TabularMDP) else mdp,
-        "policies": source.batch,
+        "key": bits.seed_of(key),
+        "model": kinds.identity(mdp),
+        "policies": chain.actor.weights,
         "epsilon": settings.epsilon,
         "delta": settings.delta,
         "max_depth": settings.max_depth,
-        "options": (settings.objective, *task),
+        "options": (settings.objective, *task, laziness, horizon or 0),
     }
-    return Checkpoint(path, inputs, source.behaviour())
+    return sampler, settings, Checkpoint(checkpoint, inputs, behaviour(chain))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.evaluation.tally import Indices, Tally, distances
-from jaxmdp._src.stats import sequences
+from jaxmdp._src.evaluation.tally import Tally
+from jaxmdp._src.samplers.protocol import Indices
 from jaxmdp._src.stats.sequences import Floats
 
 Objective = Literal["step", "episode"]
@@ -23,7 +23,7 @@ class Precision:
     epsilon: float
     objective: Objective
 
-    def observe(self, policies: Indices, scaled: Floats) -> None:
+    def observe(self, tally: Tally, policies: Indices, values: Floats) -> None:
         """Sees each round's values. The tally is all that this goal needs."""
 
     def state(self) -> dict[str, Any]:
@@ -53,7 +53,9 @@ class Precision:
             result.episode_return_lower,
             result.episode_return_upper,
         )
-        endless = tally.endless.reshape(-1, *(1,) * len(tally.channels.reward_shape))
+        endless = tally.endless.reshape(
+            -1, *(1,) * len(tally.channels.spec.reward_shape)
+        )
         return tuple(np.where(endless, gain, returns))
 
     def _excess(self, tally: Tally) -> Floats:
@@ -90,22 +92,23 @@ class Race(Precision):
 
     Attributes:
         rivals: The policies still in the race, which have all had the same copies.
-        history: `[len(rivals), 2, K]`, their `distances` less ½, to pair with any
+        history: `[len(rivals), 2, K]`, their sides less ½, to pair with any
             new leader. Only its inner products are read, so a long history is
             replaced by a square factor that has the same ones.
         winner: -1 until the race is decided.
     """
 
     minimize: bool
-    log_inverse_delta: float
+    level: float
+    channel: int = 0
     rivals: Indices = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     history: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     winner: int = -1
 
-    def observe(self, policies: Indices, scaled: Floats) -> None:
+    def observe(self, tally: Tally, policies: Indices, values: Floats) -> None:
         if self.winner >= 0 or self.objective == "episode":
             return
-        history = distances(scaled[..., :1])[:, :, 0] - 0.5
+        history = tally.bound.sides(values)[:, :, self.channel] - 0.5
         if self.history.size:
             earlier = self.history[np.isin(self.rivals, policies)]
             history = np.concatenate([earlier, history], 2)
@@ -173,12 +176,14 @@ class Race(Precision):
         worst reward and the rival's from the best.
         """
         own, other = (1, 0) if self.minimize else (0, 1)
-        count = tally.count[leader]
-        mean = (tally.mean[leader, own, 0] + tally.mean[self.rivals, other, 0]) / 2
+        count, means = tally.count[leader], tally.mean[..., self.channel]
+        mean = (means[leader, own] + means[self.rivals, other]) / 2
         centred = (
             self.history[self.rivals == leader, own] + self.history[:, other]
         ) / 2
         variance = np.maximum((centred**2).sum(1) / count - (mean - 0.5) ** 2, 0)
-        bound = sequences.lower_bound(count, mean, variance, self.log_inverse_delta)
-        span, slack = float(tally.channels.span[0]), float(tally.channels.slack[0])
-        return (2 * bound - 1) * span - 2 * slack
+        bound = tally.bound.lower(count, mean, variance, self.level)
+        span, slack = tally.channels.span, tally.channels.slack
+        return np.asarray(
+            (2 * bound - 1) * span[self.channel] - 2 * slack[self.channel]
+        )

@@ -1,27 +1,23 @@
 """A stored sample matrix, for simulators that are plain Python and costly."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
-import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from jaxmdp._src.base import archives
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.chains import checks
+from jaxmdp._src.chains.chain import Actor, Chain
+from jaxmdp._src.chains.listed import Listed, listing
 from jaxmdp._src.evaluation import driver
-from jaxmdp._src.evaluation.devices import Observations, in_blocks, observed
-from jaxmdp._src.evaluation.model_source import check_range, log_deterministic_policies
 from jaxmdp._src.evaluation.results import Evaluation, Selection
-from jaxmdp._src.evaluation.tally import Channels, Indices, Tally
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.models.policies import acting_states, check_policies
-from jaxmdp._src.samplers.stored import kernel
+from jaxmdp._src.models.policies import check_policies, log_deterministic_policies
 from jaxmdp._src.samplers.stored.entries import Entries, Simulate
-from jaxmdp._src.stats.intervals import rounding_slack
+from jaxmdp._src.samplers.stored.sampler import Stored
 
 _KIND = "sample matrix"
 _VERSION = 1
@@ -90,9 +86,10 @@ class SampleMatrix:
             "num_actions": checks.check_count("num_actions", num_actions),
             "reward_range": tuple(map(float, reward_range)),
         }
-        self.mdp: MDP = checks.check_model(MDP(_no_step, **sizes, **masks))
+        self.mdp = MDP(_no_step, **sizes, **masks)
+        self._model = Listed(**listing(self.mdp, reward_shape=(), episodic=False))
         checks.check_count("num_states * num_actions", num_states * num_actions)
-        check_range(self.mdp)
+        self._model.check()
         horizon = max(16, 4 * num_states) if horizon is None else horizon
         self._settings: dict[str, Any] = {
             **sizes,
@@ -129,16 +126,7 @@ class SampleMatrix:
         `max_depth` defaults to 64 S and at least 4,096, since a policy that cannot
         coalesce spends real calls. Raising it later wastes none.
         """
-        settings = driver.Settings(
-            epsilon=epsilon,
-            delta=delta,
-            max_depth=self._depth(max_depth),
-            max_copies=max_copies,
-            on_progress=on_progress,
-            policy_names=policy_names,
-            all_policies=all_policies,
-        )
-        return driver.run_evaluation(self._source(policies, settings), settings)
+        return driver.run_evaluation(*SampleMatrix._prepare(**locals()))
 
     def select_best(
         self,
@@ -153,16 +141,7 @@ class SampleMatrix:
         policy_names: Sequence[str] | None = None,
     ) -> Selection:
         """As `jaxmdp.select_best`, for policies chosen before any result was seen."""
-        settings = driver.Settings(
-            epsilon=epsilon,
-            delta=delta,
-            max_depth=self._depth(max_depth),
-            max_copies=max_copies,
-            on_progress=on_progress,
-            policy_names=policy_names,
-        )
-        source = self._source(policies, settings)
-        return driver.run_selection(source, settings, minimize)
+        return driver.run_selection(*SampleMatrix._prepare(**locals()), None, minimize)
 
     def save(self, path: PathLike, *, label: str = "") -> None:
         """Writes the settings and every entry, atomically.
@@ -195,79 +174,27 @@ class SampleMatrix:
                 )
         self._entries.extend(saved)
 
-    def _depth(self, max_depth: int | None) -> int:
-        usual = min(max(2**12, 64 * self.mdp.num_states), checks.MAX_STEPS)
-        return usual if max_depth is None else max_depth
-
-    def _source(self, policies: Any, settings: driver.Settings) -> "_Source":
+    def _prepare(
+        self,
+        policies: Any,
+        max_depth: int | None,
+        all_policies: bool = False,
+        minimize: bool = False,
+        **options: Any,
+    ) -> tuple[Stored, driver.Settings]:
         batch, batched = check_policies(self.mdp, policies)
-        low, high = np.asarray(self.mdp.reward_range)
-        # The device sees rewards mapped into [0, 1], in float32.
-        slack = (high - low) * float(rounding_slack(jnp.float32(0), jnp.float32(1)))
-        return _Source(
-            mdp=self.mdp,
-            entries=self._entries,
-            batch=batch,
-            batched=batched,
-            num_policies=len(batch),
-            channels=Channels.of(low, high, slack, (), episodic=False),
-            seed=np.random.SeedSequence(self._settings["seed"]).generate_state(2),
-            horizon=self._settings["horizon"],
-            laziness=self._settings["laziness"],
-            max_depth=settings.max_depth,
+        if max_depth is None:
+            max_depth = min(max(2**12, 64 * self.mdp.num_states), checks.MAX_STEPS)
+        if all_policies:
+            options["log_class_size"] = log_deterministic_policies(self.mdp, batch)
+        settings = driver.Settings(max_depth=max_depth, **options)
+        actor, count = Actor(weights=batch), len(batch)
+        chain = Chain(
+            model=self._model, actor=actor, num_policies=count, batched=batched
         )
+        own = (self._settings[name] for name in ("seed", "horizon", "laziness"))
+        return Stored(chain, self._entries, max_depth, *own), settings
 
 
 def _no_step(*_: Any) -> NoReturn:
     raise ValueError("a SampleMatrix's simulator is plain Python; use its own methods")
-
-
-@dataclasses.dataclass(kw_only=True)
-class _Source:
-    """Implements the driver's `Source`. It has no pilot, which would waste calls."""
-
-    mdp: MDP
-    entries: Entries
-    batch: NDArray[Any]
-    batched: bool
-    num_policies: int
-    channels: Channels
-    seed: NDArray[Any]
-    horizon: int
-    laziness: float
-    max_depth: int
-    first_round: int = 4
-
-    def log_class_size(self) -> float:
-        return log_deterministic_policies(self.mdp, self.batch)
-
-    def prepare(self, tally: Tally) -> driver.Plan:
-        return driver.Plan(self.horizon, self.horizon + 8.0 * self.mdp.num_states)
-
-    def draw(self, policy: Indices, copy: Indices, plan: driver.Plan) -> Observations:
-        occurs = np.asarray(acting_states(self.mdp), bool)
-        origins = np.where(occurs, np.arange(len(occurs)), occurs.argmax())
-
-        def run(policy: Indices, copy: Indices) -> Observations:
-            draws = kernel.run(
-                self._answer,
-                self.seed,
-                origins.astype(np.int32),
-                policy,
-                copy,
-                horizon=self.horizon,
-                max_depth=self.max_depth,
-                laziness=self.laziness,
-            )
-            reward = self.channels.low + self.channels.span * np.asarray(draws.reward)
-            return observed(reward, None, draws.status)
-
-        return in_blocks(run, policy, copy, kernel.block_size(len(origins)))
-
-    def _answer(self, asked: kernel.Question) -> tuple[Any, Any]:
-        action = self.batch[asked.policy, asked.state]
-        if action.ndim == 2:
-            edges = action.cumsum(1)
-            action = (edges / edges[:, -1:] <= asked.chance[:, None]).sum(1)
-        found = self.entries.read(asked.row, asked.copy, asked.state, action)
-        return found["next_state"], self.channels.scaled(found["reward"])

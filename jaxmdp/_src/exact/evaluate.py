@@ -10,7 +10,7 @@ from jaxmdp._src.exact.fill import ALWAYS_DENSE
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.models.matrices import ChainBuilder
 from jaxmdp._src.models.policies import check_policies
-from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.models.table import TabularMDP, require_table
 
 _DENSE_ENTRIES = 2**23
 _CACHED_ENTRIES = 2**19  # Factors this few are still in the cache for their solves.
@@ -74,11 +74,11 @@ def evaluate(mdp: TabularMDP, policies: ArrayLike) -> Values:
 
 def builder_for(mdp: Any) -> ChainBuilder:
     """Refuses whatever is not a concrete table."""
-    if not isinstance(mdp, TabularMDP):
-        raise ValueError(
-            f"exact needs a transition table, not a {type(mdp).__name__}; build one "
-            "with jaxmdp.tabular or a problem's table(), or sample with jaxmdp.evaluate"
-        )
+    require_table(
+        mdp,
+        "exact needs a transition table, not a {}; build one with jaxmdp.tabular or "
+        "a problem's table(), or sample with jaxmdp.evaluate",
+    )
     if is_traced(mdp.transitions):
         raise ValueError("exact is eager: call it outside jit, vmap and grad")
     return ChainBuilder(mdp)

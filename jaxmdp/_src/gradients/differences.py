@@ -1,5 +1,6 @@
 """Unbiased differences and gradients, from two runs followed until they meet."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +12,13 @@ from jax.typing import ArrayLike
 
 from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.chains import checks
+from jaxmdp._src.base.tuning import tuning_for
+from jaxmdp._src.chains import checks, kinds
+from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.gradients.meeting import coupled_difference, draw_actions
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.samplers.cftp.sample import sample
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies
+from jaxmdp._src.samplers.cftp.sample import sample_chain
 
 _GRADIENT_GROUPS = 32
 
@@ -56,12 +60,12 @@ def q_difference(
         >>> float(jaxmdp.q_difference(key, mdp, [0], 0, 0, 1, num_samples=8).mean)
         3.0
     """
-    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
-    batch, _, batched = checks.check_batch(mdp, policy)
+    options = _checked(key, mdp, num_samples, laziness, max_depth)
+    chain = kinds.chain_of(mdp, policy)
     queries = jnp.broadcast_arrays(*map(jnp.asarray, (state, action, other_action)))
     if any(query.dtype.kind not in "iu" for query in queries):
         raise ValueError("state, action and other_action must be integers")
-    return _unbatch(_q_difference(key, mdp, batch, queries, **options), batched)
+    return _q_difference(key, chain, queries, **options)  # type: ignore[no-any-return]
 
 
 def gain_difference(
@@ -79,12 +83,12 @@ def gain_difference(
     States come from the stationary law of `policy`, which may be a batch. Samples in
     which the two agree cost nothing and add no noise, so it suits close policies.
     """
-    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
-    batch, _, batched = checks.check_batch(mdp, policy)
-    other, _, other_batched = checks.check_batch(mdp, baseline)
-    if other_batched:
-        raise ValueError(f"baseline must be one policy, but has shape {other.shape}")
-    return _unbatch(_gain_difference(key, mdp, batch, other[0], **options), batched)
+    options = _checked(key, mdp, num_samples, laziness, max_depth)
+    chain = kinds.chain_of(mdp, policy)
+    if (other := kinds.chain_of(mdp, baseline)).batched:
+        shape = other.actor.weights.shape
+        raise ValueError(f"baseline must be one policy, but has shape {shape}")
+    return _gain_difference(key, chain, other, **options)  # type: ignore[no-any-return]
 
 
 def policy_gradient(
@@ -104,7 +108,7 @@ def policy_gradient(
     uphill, so chain `optax.scale(-1)` before a minimiser to maximise the gain.
     An action of probability 0 is never tried, and adds nothing to the gradient.
     """
-    mdp, options = _checked(key, mdp, num_samples, laziness, max_depth)
+    options = _checked(key, mdp, num_samples, laziness, max_depth)
     for leaf in jax.tree.leaves(theta):
         if not jnp.issubdtype(kind := jnp.result_type(leaf), jnp.floating):
             raise ValueError(f"theta must hold floats, not {kind}")
@@ -115,7 +119,8 @@ def policy_gradient(
             f"policy_fn must give probabilities of shape {shape}, "
             f"not {jnp.shape(policy)}"
         )
-    slope, deviations, status = _slope_in_probabilities(key, mdp, policy, **options)
+    chain = kinds.chain_of(mdp, policy)
+    slope, deviations, status = _slope_in_probabilities(key, chain, **options)
     # Outside the jit, since each call's `pull_back` is new and would recompile it.
     (mean,), (spread,) = pull_back(slope), jax.vmap(pull_back)(deviations)
     error = jax.tree.map(lambda x: jnp.sqrt((x**2).sum(0)), spread)
@@ -127,19 +132,24 @@ def policy_gradient(
 
 def _checked(
     key: Array, mdp: MDP, num_samples: int, laziness: float, max_depth: ArrayLike
-) -> tuple[MDP, dict[str, Any]]:
+) -> dict[str, Any]:
     checks.check_key(key)
-    if not isinstance(mdp, MDP):
-        raise ValueError(f"expected an MDP, not {type(mdp).__name__}")
-    return checks.check_model(mdp), {
+    kinds.require_listed(mdp)
+    return {
         "num_samples": checks.check_count("num_samples", num_samples),
         "laziness": checks.check_laziness(laziness),
         "max_depth": checks.as_count("max_depth", max_depth),
     }
 
 
-def _unbatch(result: Estimate, batched: bool) -> Estimate:
-    return result if batched else jax.tree.map(lambda x: x[0], result)
+def _for_each(function: Callable[[Chain], Estimate], chain: Chain) -> Estimate:
+    def for_policy(weights: Array) -> Estimate:
+        actor = dataclasses.replace(chain.actor, weights=weights[None])
+        return function(
+            dataclasses.replace(chain, actor=actor, num_policies=1, batched=False)
+        )
+
+    return chain.unbatched(lax.map(for_policy, chain.actor.weights))  # type: ignore[no-any-return]
 
 
 def _average(values: Array, status: Array) -> Estimate:
@@ -159,37 +169,28 @@ _compiled = functools.partial(jax.jit, static_argnames=("num_samples", "laziness
 
 @_compiled
 def _q_difference(
-    key: Array,
-    mdp: MDP,
-    batch: Array,
-    queries: list[Array],
-    *,
-    num_samples: int,
-    laziness: float,
-    max_depth: Array,
+    key: Array, chain: Chain, queries: list[Array], *, num_samples: int, **limits: Any
 ) -> Estimate:
     shape = (*queries[0].shape, num_samples)
     repeated = [jnp.repeat(query.ravel(), num_samples) for query in queries]
 
-    def for_policy(policy: Array) -> Estimate:
-        values, status = coupled_difference(
-            key, mdp, policy, *repeated, laziness=laziness, max_depth=max_depth
-        )
+    def for_policy(chain: Chain) -> Estimate:
+        values, status = coupled_difference(key, chain, *repeated, **limits)
         return _average(values.reshape(shape + values.shape[1:]), status.reshape(shape))
 
-    return lax.map(for_policy, batch)  # type: ignore[no-any-return]
+    return _for_each(for_policy, chain)
 
 
 def _advantages(
-    key: Array, mdp: MDP, policy: Array, follow: Array, count: int, **limits: Any
+    key: Array, chain: Chain, follow: Chain, num_samples: int, **limits: Any
 ) -> tuple[tuple[Array, Array, Array, Array], Array]:
-    """Stationary states of `policy`, its and `follow`'s actions, and their Q gap."""
-    keys = jax.random.split(key, 4)
-    samples = sample(keys[0], mdp, policy, num_copies=count, **limits)
-    action, fault = draw_actions(keys[1], mdp, policy, samples.state)
-    other, other_fault = draw_actions(keys[2], mdp, follow, samples.state)
+    """Stationary states of `chain`, its and `follow`'s actions, and their Q gap."""
+    keys, kernel = jax.random.split(key, 4), ExactCopies(horizon=jnp.int32(1), **limits)
+    samples = sample_chain(keys[0], chain, kernel, 0, num_samples, tuning_for())
+    action, fault = draw_actions(keys[1], chain, samples.state)
+    other, other_fault = draw_actions(keys[2], follow, samples.state)
     values, status = coupled_difference(
-        keys[3], mdp, follow, samples.state, action, other, **limits
+        keys[3], follow, samples.state, action, other, **limits
     )
     status = jnp.maximum(status, jnp.maximum(fault, other_fault))
     # A sample that failed has state -1, which the later steps call invalid.
@@ -199,39 +200,18 @@ def _advantages(
 
 @_compiled
 def _gain_difference(
-    key: Array,
-    mdp: MDP,
-    batch: Array,
-    baseline: Array,
-    *,
-    num_samples: int,
-    laziness: float,
-    max_depth: Array,
+    key: Array, chain: Chain, baseline: Chain, **options: Any
 ) -> Estimate:
-    def for_policy(policy: Array) -> Estimate:
-        (*_, values), status = _advantages(
-            key,
-            mdp,
-            policy,
-            baseline,
-            num_samples,
-            laziness=laziness,
-            max_depth=max_depth,
-        )
+    def for_policy(chain: Chain) -> Estimate:
+        (*_, values), status = _advantages(key, chain, baseline, **options)
         return _average(values, status)
 
-    return lax.map(for_policy, batch)  # type: ignore[no-any-return]
+    return _for_each(for_policy, chain)
 
 
 @_compiled
 def _slope_in_probabilities(
-    key: Array,
-    mdp: MDP,
-    policy: Array,
-    *,
-    num_samples: int,
-    laziness: float,
-    max_depth: Array,
+    key: Array, chain: Chain, *, num_samples: int, **limits: Any
 ) -> tuple[Array, Array, Array]:
     """The mean `[S, A]` of ½(∇log π(a|s) - ∇log π(a'|s)) times the difference in Q.
 
@@ -240,8 +220,9 @@ def _slope_in_probabilities(
     sample would take a pass through the network each.
     """
     (state, action, other, difference), status = _advantages(
-        key, mdp, policy, policy, num_samples, laziness=laziness, max_depth=max_depth
+        key, chain, chain, num_samples, **limits
     )
+    policy = chain.actor.weights[0]
     if difference.ndim > 1:
         raise ValueError("policy_gradient needs a scalar reward")
     groups = min(_GRADIENT_GROUPS, num_samples)

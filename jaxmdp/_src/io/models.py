@@ -17,7 +17,7 @@ from jaxmdp._src.io.prism.read import read_explicit
 from jaxmdp._src.io.reading import SHEETS, naming, note, suffix_of
 from jaxmdp._src.io.storm.read import read_drn
 from jaxmdp._src.io.storm.write import write_drn
-from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.models.table import TabularMDP, require_table
 from jaxmdp._src.models.tabular import tabular
 
 _OPTIONS = {
@@ -159,8 +159,7 @@ def save(path: PathLike, mdp: TabularMDP) -> None:
     """
     with naming(path):
         write = _WRITERS[suffix_of(path, _WRITERS)]
-        if not isinstance(mdp, TabularMDP):
-            raise ValueError(f"only a table can be saved, not {type(mdp).__name__}")
+        require_table(mdp, "only a table can be saved, not {}")
         limits.check_model(mdp.action_mask.size, 1, len(mdp.transitions.successors))
         if not isinstance(mdp.transitions.probabilities, np.ndarray):
             # A table that came out of jit has padded rows, in float32.

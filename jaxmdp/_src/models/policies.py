@@ -1,7 +1,11 @@
-"""Policies: integer `[P, S]` actions, or float `[P, S, A]` probabilities."""
+"""The checks of every policy, whoever gives it.
+
+On listed states a batch is integer `[P, S]` actions or float `[P, S, A]` probabilities.
+"""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,7 +14,7 @@ from numpy.typing import NDArray
 from jaxmdp._src.base.pytrees import is_traced
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.models.mdp import MDP
-from jaxmdp._src.models.table import TabularMDP, describe
+from jaxmdp._src.models.table import describe
 
 _SUM_TOLERANCE = 1e-4
 
@@ -36,10 +40,33 @@ def as_batch(mdp: MDP, policies: Any) -> tuple[Any, bool]:
     return (array if batched else array[None]), batched
 
 
-def acting_states(mdp: MDP) -> Any:
+def as_narrow_batch(mdp: MDP, policies: Any) -> tuple[Any, bool]:
+    """`as_batch`, for a compiled program."""
+    batch, batched = as_batch(mdp, policies)
+    if batch.size * (2 if batch.ndim == 3 else 1) >= 2**31:
+        raise ValueError(f"policies of shape {batch.shape} are too many for one call")
+    if isinstance(batch, np.ndarray) and batch.ndim == 2:
+        # Narrowing to int32 would wrap a huge action into a valid one.
+        batch = batch.astype(np.int64).clip(-1, mdp.num_actions).astype(np.int32)
+    return batch, batched
+
+
+def as_stack(weights: Any, name: str) -> tuple[Any, int]:
+    """A pytree of arrays whose leaves all have one leading axis, and its size."""
+    weights = jax.tree.map(jnp.asarray, weights)
+    shapes = [leaf.shape for leaf in jax.tree.leaves(weights)]
+    if len(sizes := {shape[:1] for shape in shapes}) != 1 or sizes <= {(), (0,)}:
+        raise ValueError(
+            f"every leaf of {name} needs the same leading axis P, "
+            f"but their shapes are {shapes}"
+        )
+    return weights, shapes[0][0]
+
+
+def acting_states(mdp: Any) -> Any:
     """`[S]`, the states in which a policy has to make sense."""
-    if isinstance(mdp, TabularMDP):
-        return ~mdp.terminal
+    if (terminal := getattr(mdp, "terminal", None)) is not None:
+        return ~terminal
     return np.ones(mdp.num_states, bool) if mdp.state_mask is None else mdp.state_mask
 
 
@@ -67,6 +94,20 @@ def policy_status(mdp: MDP, batch: Array) -> Array:
         flag(invalid.any(1), Status.INVALID_POLICY),
         flag(masked.any(1), Status.MASKED_ACTION),
     )
+
+
+def screen_actions(mdp: Any, state: Array, action: Any) -> tuple[Array, Array]:
+    """Traceable. A function's actions, made safe to take, and their statuses."""
+    if getattr(action, "shape", None) != state.shape or action.dtype.kind not in "biu":
+        raise ValueError("an action must be one integer")
+    action = action.astype(int)
+    valid = (action >= 0) & (action < mdp.num_actions)
+    action = jnp.where(valid, action, 0).astype(jnp.int32)
+    status = flag(~valid, Status.INVALID_POLICY)
+    if mdp.action_mask is not None:
+        allowed = jnp.asarray(mdp.action_mask, bool)[state, action]
+        status = jnp.maximum(status, flag(~allowed, Status.MASKED_ACTION))
+    return action, status
 
 
 def check_policies(mdp: MDP, policies: Any) -> tuple[NDArray[Any], bool]:
@@ -123,3 +164,15 @@ def random_policies(
     allowed_first = np.argsort(~allowed, axis=1, kind="stable").astype(np.int32)
     picks = rng.integers(allowed.sum(1), size=(count, mdp.num_states))
     return allowed_first[np.arange(mdp.num_states), picks]
+
+
+def log_deterministic_policies(mdp: Any, batch: Any) -> float:
+    """The logarithm of how many there are. Refuses a `batch` that is not among them."""
+    if not isinstance(mdp, MDP) or (
+        batch.ndim == 3 and not np.isin(batch, (0, 1)).all()
+    ):
+        raise ValueError(
+            "all_policies covers only the deterministic policies of an MDP"
+        )
+    choices = (uniform_policy(mdp) > 0).sum(1)
+    return float(np.log(choices[np.asarray(acting_states(mdp), bool)]).sum())

@@ -121,3 +121,9 @@ def describe(kind: str, index: Any, names: tuple[str, ...] | None) -> str:
     if names is None or names[index] == str(index):
         return f"{kind} {index}"
     return f"{kind} {index} ({names[index]!r})"
+
+
+def require_table(mdp: Any, message: str) -> None:
+    """Raises `message`, with the model's type in place of {}, unless it is a table."""
+    if not isinstance(mdp, TabularMDP):
+        raise ValueError(message.format(type(mdp).__name__))

@@ -10,7 +10,7 @@ from jax import Array
 from jaxmdp._src.base import loops
 from jaxmdp._src.base.pytrees import varying_like
 from jaxmdp._src.base.tuning import Tuning
-from jaxmdp._src.chains.moves import Move
+from jaxmdp._src.chains.chain import Move
 
 Forward = Callable[[Array, Array], Callable[[Array, Any], Move]]
 """`forward(lane, real)` gives `step(row, state)` for a tile, as `Chains.walk` does."""
@@ -37,8 +37,8 @@ class _Lane(NamedTuple):
 
 def average_rewards(
     forward: Forward, state: Any, todo: Array, horizon: Array, tuning: Tuning
-) -> tuple[Array, Array | None, Array]:
-    """The `todo` lanes' mean rewards, rates of episode ends, and statuses."""
+) -> tuple[Array, Array]:
+    """The `todo` lanes' mean rewards and rates of episode ends, and statuses."""
 
     def update(index: Array, real: Array, tile: _Lane) -> _Lane:
         step = forward(index, real)
@@ -61,5 +61,5 @@ def average_rewards(
         state, Totals(zero, zero), None if shapes.ended is None else none, none
     )
     lanes = loops.update_where(todo, tuning, update, varying_like(start, todo))
-    end_rate = None if lanes.ends is None else lanes.ends / horizon
-    return lanes.reward.value / horizon, end_rate, lanes.status
+    totals = jax.tree.leaves((lanes.reward.value, lanes.ends))
+    return jnp.column_stack([total / horizon for total in totals]), lanes.status

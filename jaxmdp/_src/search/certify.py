@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxmdp._src.base import tracing
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.chains.checks import check_count, check_key
 from jaxmdp._src.search import gaussians, outcomes
@@ -68,13 +69,21 @@ def certify(
         0.003
     """
     check_key(key)
+    source: Any
     if isinstance(distribution, Distribution):
         source = gaussians.with_full_shapes(distribution)
+    elif callable(distribution):
+        source = tracing.trace_partial(distribution, key)
     else:
-        source = outcomes.as_pytree(distribution, "distribution, unless a Gaussian,")
+        kind = type(distribution).__name__
+        raise ValueError(
+            f"distribution, unless a Gaussian, must be a function, not {kind}"
+        )
     return _certify(  # type: ignore[no-any-return]
         key,
-        outcomes.as_pytree(cost_fn, "cost_fn"),
+        outcomes.traced_runs(
+            cost_fn, key, jax.eval_shape(_draw_one, key, source), params
+        ),
         source,
         params,
         outcomes.check_positive("cost_bound", cost_bound),
@@ -99,7 +108,7 @@ def _certify(
     def run(index: Array) -> Any:
         draw_key, run_key = jax.random.split(jax.random.fold_in(key, index))
         x = _draw_one(draw_key, source)
-        cost, violations, status = outcomes.run_once(cost_fn, run_key, x, params)
+        cost, violations, status = cost_fn(run_key, x, params)
         # A comparison with NaN is false, so the cost alone may not show the fault.
         broken = jnp.array([jnp.isnan(leaf).any() for leaf in jax.tree.leaves(x)]).any()
         return cost, violations, jnp.maximum(status, flag(broken, Status.INVALID_INPUT))

@@ -77,10 +77,12 @@ def make_search(
         known = np.asarray(penalty, np.float64)
         if not ((known >= 0) & (known < np.inf)).all():
             raise ValueError(f"penalty must be finite and not negative, not {penalty}")
+    initial = gaussians.with_full_shapes(initial)
+    flat, unravel = gaussians.flatten(initial)
     return Search(
         key=key,
-        cost_fn=outcomes.as_pytree(cost_fn, "cost_fn"),
-        initial=gaussians.with_full_shapes(initial),
+        cost_fn=outcomes.traced_runs(cost_fn, key, unravel(flat.mean), params),
+        initial=initial,
         params=params,
         cost_bound=cost_bound,
         delta=outcomes.check_positive("delta", delta, below=1),
@@ -101,7 +103,7 @@ def _run_batch(
     _, unravel = gaussians.flatten(search.initial)
 
     def run(key: Array, point: Array) -> Any:
-        return outcomes.run_once(search.cost_fn, key, unravel(point), search.params)
+        return search.cost_fn(key, unravel(point), search.params)
 
     runs = jax.vmap(run)(jax.random.split(run_key, search.num_samples), points)
     results = outcomes.read_runs(runs, search.cost_bound)

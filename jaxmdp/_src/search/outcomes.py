@@ -1,6 +1,7 @@
 """What a cost function returns, and the checks that a certificate rests on."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmdp._src.base import functions
+from jaxmdp._src.base import tracing
 from jaxmdp._src.base.pytrees import STATIC, is_traced, record
 from jaxmdp._src.base.status import Status, flag
-from jaxmdp._src.chains.checks import check_model
 from jaxmdp._src.search.stationary import StationaryCost
 
 CostFn = Callable[[Array, Any, Any], Any]
@@ -65,17 +65,15 @@ def is_positive(value: Array, *, below: float = np.inf) -> Array:
     return ((value > 0) & (value < below)).all()
 
 
-def as_pytree(function: Any, name: str) -> Any:
-    """A callable as an argument of `jit`, with whatever arrays it holds traced."""
-    if not callable(function):
-        raise ValueError(f"{name} must be a function, not {type(function).__name__}")
-    if isinstance(function, StationaryCost):
-        mdp, policy_fn = (
-            check_model(function.mdp),
-            functions.watched(function.policy_fn),
-        )
-        return dataclasses.replace(function, mdp=mdp, policy_fn=policy_fn)
-    return functions.as_pytree(function)
+def traced_runs(cost_fn: Any, key: Array, x: Any, params: Any) -> tracing.Traced:
+    """A run's cost, violations and status, from arguments like these three."""
+    if not callable(cost_fn):
+        raise ValueError(f"cost_fn must be a function, not {type(cost_fn).__name__}")
+    if isinstance(cost_fn, tracing.Traced):
+        return cost_fn
+    if isinstance(cost_fn, StationaryCost | jax.tree_util.Partial):
+        return tracing.trace(_run, key, x, params, given=(cost_fn,))
+    return tracing.trace(functools.partial(_run, cost_fn=cost_fn), key, x, params)
 
 
 def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
@@ -120,10 +118,9 @@ def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
     )
 
 
-def run_once(
-    cost_fn: CostFn, key: Array, x: Any, params: Any
+def _run(
+    key: Array, x: Any, params: Any, cost_fn: CostFn
 ) -> tuple[Array, Array | None, Array]:
-    """One run's cost, violations and status."""
     if isinstance(cost_fn, StationaryCost):
         cost, status = cost_fn.with_status(key, x)
         return cost, None, status
@@ -141,7 +138,7 @@ def run_once(
 
 
 def read_runs(runs: tuple[Array, Array | None, Array], cost_bound: Array) -> Outcomes:
-    """Checks the stacked results of `run_once`."""
+    """Checks the stacked results of `traced_runs`."""
     costs, violations, status = runs
     outcomes = read_outcomes(costs, violations, cost_bound)
     status = jnp.maximum(outcomes.status, status.max())

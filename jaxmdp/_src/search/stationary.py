@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base.pytrees import STATIC, record
-from jaxmdp._src.chains import checks, moves
+from jaxmdp._src.chains import checks, kinds
+from jaxmdp._src.chains.chain import reward_bounds
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.samplers.cftp.sample import sample
 from jaxmdp._src.stats.intervals import rounding_slack
@@ -29,12 +29,12 @@ class StationaryCost:
     @property
     def cost_bound(self) -> Array:
         """The width of the model's `reward_range`."""
-        low, high = moves.reward_bounds(self.mdp)
+        low, high = reward_bounds(self.mdp)
         return high - low
 
     def gain_lower(self, bound: ArrayLike) -> Array:
         """The lower bound on the gain that a certified `bound` on the cost gives."""
-        low, high = moves.reward_bounds(self.mdp)
+        low, high = reward_bounds(self.mdp)
         return jnp.maximum(high - bound - rounding_slack(low, high), low)
 
     def __call__(self, key: Array, x: Any, params: Any = None) -> Array:
@@ -43,13 +43,10 @@ class StationaryCost:
 
     def with_status(self, key: Array, x: Any) -> tuple[Array, Array]:
         """The cost, and the sample's `Status`."""
-        policy = self.policy_fn(x)
-        if isinstance(self.mdp, MonotoneMDP):
-            policy = jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], policy)
         samples = sample(
             key,
             self.mdp,
-            policy,
+            kinds.as_batch_of_one(self.mdp, self.policy_fn(x)),
             num_copies=1,
             horizon=self.horizon,
             laziness=self.laziness,
@@ -57,7 +54,7 @@ class StationaryCost:
         )
         if samples.reward.size != 1:
             raise ValueError("expected one policy from policy_fn, and a scalar reward")
-        _, high = moves.reward_bounds(self.mdp)
+        _, high = reward_bounds(self.mdp)
         return (high - samples.reward_low).reshape(()), samples.status.reshape(())
 
 
@@ -99,8 +96,8 @@ def stationary_cost(
         >>> bool(cost.gain_lower(certificate.bound) > 0.98)
         True
     """
-    mdp = checks.check_model(mdp)
-    if any(end.size != 1 for end in moves.reward_bounds(mdp)):
+    kinds.check_model(mdp)
+    if any(end.size != 1 for end in reward_bounds(mdp)):
         raise ValueError("a cost needs scalar rewards, but reward_range has vectors")
     return StationaryCost(
         mdp=mdp,

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from jaxmdp._src.chains.kinds import table_of
 from jaxmdp._src.models.table import TabularMDP
 
 
@@ -43,8 +44,8 @@ class Problem:
 
     @functools.cached_property
     def _table(self) -> TabularMDP:
-        if isinstance(self.mdp, TabularMDP):
-            return self.mdp
+        if (table := table_of(self.mdp)) is not None:
+            return table
         if self.make_table is None:
             raise ValueError("this model is a simulator with no transition table")
         return self.make_table()

@@ -10,15 +10,13 @@ import typer
 
 from jaxmdp import exact
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.chains import checks
 from jaxmdp._src.cli import sources, terminal, traits, wording
 from jaxmdp._src.cli.evaluate import display, sampled
 from jaxmdp._src.cli.evaluate.report import FIGURES, Columns, Report, exact_columns
 from jaxmdp._src.cli.evaluate.request import Request
 from jaxmdp._src.cli.options import MethodName
+from jaxmdp._src.cli.policy_sources import own_policies
 from jaxmdp._src.io.reading import CostWarning
-from jaxmdp._src.models.mdp import MonotoneMDP
-from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo.problem import Problem
 
 
@@ -76,8 +74,7 @@ def _choose_method(request: Request, problem: Problem) -> MethodName:
     """The method to use. Raises if a file that was named would go unused."""
     method, stored = request.method, traits.is_stored(problem)
     if method == MethodName.AUTO:
-        is_table = isinstance(problem.mdp, TabularMDP)
-        method = MethodName.EXACT if is_table else MethodName.CFTP
+        method = MethodName.EXACT if traits.is_table(problem) else MethodName.CFTP
     if request.cache is not None and not stored:
         raise ValueError(
             "--cache is for a SampleMatrix; this model resumes with --checkpoint"
@@ -96,7 +93,7 @@ def _solve(problem: Problem, batch: Any, objective: str) -> Columns:
         table = problem.table()
     except ValueError as error:
         raise ValueError(f"the exact method needs a table, but {error}") from error
-    if isinstance(problem.mdp, MonotoneMDP):
+    if not traits.is_listed(problem):
         actions = _own_indices(problem, batch)
         batch = np.repeat(actions[:, None], table.num_states, 1)
     if objective == "episode" and not table.episodic:
@@ -106,7 +103,7 @@ def _solve(problem: Problem, batch: Any, objective: str) -> Columns:
 
 def _own_indices(problem: Problem, batch: Any) -> Any:
     """Where each policy of `batch` stands among the problem's own."""
-    own = checks.check_batch(problem.mdp, problem.policies)[0]
+    own = own_policies(problem)
     chosen, every = (
         np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in jax.tree.leaves(tree)])
         for tree in (batch, own)

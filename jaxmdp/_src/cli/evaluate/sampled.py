@@ -14,7 +14,7 @@ from jaxmdp._src.base.status import Status
 from jaxmdp._src.cli import interrupts, terminal, traits, wording
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report, sampled_columns
 from jaxmdp._src.cli.evaluate.request import Request
-from jaxmdp._src.cli.policy_sources import model_of
+from jaxmdp._src.cli.traits import model_of
 from jaxmdp._src.cli.user_code import parse_settings
 from jaxmdp._src.evaluation.evaluate import evaluate, select_best
 from jaxmdp._src.evaluation.results import Evaluation, IncompleteError

@@ -9,8 +9,7 @@ import numpy as np
 
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.cli import terminal, traits, wording
-from jaxmdp._src.cli.policy_sources import model_of
-from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.cli.traits import model_of
 from jaxmdp._src.models.structure import chain_structure, class_periods
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.samplers.cftp.sample import sample
@@ -27,7 +26,7 @@ def examine(
     entries: list[dict[str, Any]] = [{"name": name} for name in names]
     labels = None
     # The actions of a monotone model's table are not its policies' arrays.
-    if table is not None and isinstance(mdp, MDP):
+    if table is not None and traits.is_listed(problem):
         structure = chain_structure(table, batch)
         for index, periods in enumerate(class_periods(table, batch)):
             entries[index] |= {
@@ -37,7 +36,7 @@ def examine(
             }
             if table.episodic:
                 entries[index]["finishes"] = bool(structure.finishes[index])
-        labels = structure.labels if isinstance(mdp, TabularMDP) else None
+        labels = structure.labels if traits.is_table(problem) else None
     if not traits.is_stored(problem):
         _add_depths(entries, mdp, batch, labels, jax.random.key(seed), max_depth)
     return _sizes(problem, table) | {"max_depth": max_depth, "policies": entries}
@@ -53,8 +52,8 @@ def _table_if_any(problem: Problem) -> TabularMDP | None:
 
 def _sizes(problem: Problem, table: TabularMDP | None) -> dict[str, Any]:
     mdp = model_of(problem)
-    kind = "table" if isinstance(mdp, TabularMDP) else "simulator"
-    listed = isinstance(mdp, MDP)
+    kind = "table" if traits.is_table(problem) else "simulator"
+    listed = traits.is_listed(problem)
     return {
         "kind": kind if listed else "monotone simulator",
         "num_states": mdp.num_states

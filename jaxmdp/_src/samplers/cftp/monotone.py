@@ -4,19 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmdp._src.base import bits, loops
-from jaxmdp._src.base.bits import Purpose, Rows
-from jaxmdp._src.base.loops import take
+from jaxmdp._src.base import loops
 from jaxmdp._src.base.pytrees import varying_like
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.tuning import Tuning
-from jaxmdp._src.chains import moves
-from jaxmdp._src.chains.moves import Move
-from jaxmdp._src.models.mdp import MonotoneMDP
+from jaxmdp._src.chains.chain import Move
+from jaxmdp._src.chains.ordered import Ordered, everywhere
 
 
 class _Pair(NamedTuple):
@@ -25,74 +21,15 @@ class _Pair(NamedTuple):
     status: Array
 
 
-def as_policy_batch(policies: Any) -> Any:
-    """Checks that every leaf has the same leading axis."""
-    batch = jax.tree.map(jnp.asarray, policies)
-    sizes = {leaf.shape[:1] for leaf in jax.tree.leaves(batch)}
-    if len(sizes) != 1 or sizes <= {(), (0,)}:
-        raise ValueError(
-            "every leaf of a MonotoneMDP's policies needs the same leading axis P, "
-            f"but their shapes are {[leaf.shape for leaf in jax.tree.leaves(batch)]}"
-        )
-    return batch
-
-
-def extremes(mdp: MonotoneMDP, size: int) -> tuple[Any, Any]:
-    """The bottom and top states, `size` times over."""
-
-    def repeated(state: Any) -> Any:
-        return jax.tree.map(lambda x: jnp.repeat(jnp.asarray(x)[None], size, 0), state)
-
-    bottom, top = repeated(mdp.bottom), repeated(mdp.top)
-    if _layout(bottom) != _layout(top):
-        raise ValueError(
-            f"bottom is {_layout(bottom)} and top is {_layout(top)}; they must match"
-        )
-    return bottom, top
-
-
-def _layout(tile: Any) -> Any:
-    return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape[1:])}", tile)
-
-
-def _everywhere(holds: Callable[[Array, Array], Array], left: Any, right: Any) -> Array:
-    """For each lane, whether `holds` in every component."""
-    leaves = jax.tree.leaves(jax.tree.map(holds, left, right))
-    return jnp.stack([x.reshape(len(x), -1).all(1) for x in leaves]).all(0)
-
-
-def stepper(
-    seed: Array, mdp: MonotoneMDP, policies: Any, rows: Rows, copy: Array, policy: Array
-) -> Callable[[Array, Any], Move]:
-    """`step(row, state)` for a tile of lanes. All states share a row's key."""
-    chosen = jax.tree.map(lambda x: take(x, policy), policies)
-    bottom, top = extremes(mdp, copy.size)
-
-    def step(row: Array, state: Any) -> Move:
-        keys = bits.as_key(bits.entry_bits(seed, rows, Purpose.MOVE, copy, row))
-        result = moves.simulate(mdp, keys, state, chosen)
-        if _layout(result.state) != _layout(bottom):
-            raise ValueError(
-                f"step returned a state that is {_layout(result.state)}, "
-                f"but bottom is {_layout(bottom)}"
-            )
-        inside = _everywhere(jnp.less_equal, bottom, result.state)
-        inside &= _everywhere(jnp.less_equal, result.state, top)
-        outside = flag(~inside, Status.STATE_OUT_OF_RANGE)
-        return result._replace(status=jnp.maximum(result.status, outside))
-
-    return step
-
-
 def coalesce(
     walk: Callable[[Array], Callable[[Array, Any], Move]],
-    mdp: MonotoneMDP,
+    model: Ordered,
     todo: Array,
     first_depth: Array,
     max_depth: Array,
     tuning: Tuning,
 ) -> tuple[Any, Array, Array]:
-    """Each `todo` lane's state and status, and a depth to try next time."""
+    """Each `todo` lane's two states and status, and a depth to try next time."""
     total = todo.sum(dtype=jnp.int32)
 
     def attempt(
@@ -105,7 +42,7 @@ def coalesce(
 
             def advance(i: Array, pair: _Pair) -> _Pair:
                 low, high = step(depth - i, pair.low), step(depth - i, pair.high)
-                ordered = _everywhere(jnp.less_equal, low.state, high.state)
+                ordered = everywhere(jnp.less_equal, low.state, high.state)
                 faults = (low.status, high.status, flag(~ordered, Status.NOT_MONOTONE))
                 return _Pair(
                     low.state,
@@ -113,10 +50,10 @@ def coalesce(
                     functools.reduce(jnp.maximum, faults, pair.status),
                 )
 
-            start = _Pair(*extremes(mdp, index.size), jnp.zeros_like(tile.status))
+            start = _Pair(*model.extremes(index.size), jnp.zeros_like(tile.status))
             pair = loops.repeat(depth, tuning, advance, varying_like(start, index))
             apart = flag(
-                ~_everywhere(jnp.equal, pair.low, pair.high), Status.DEPTH_EXCEEDED
+                ~everywhere(jnp.equal, pair.low, pair.high), Status.DEPTH_EXCEEDED
             )
             return pair._replace(status=jnp.maximum(pair.status, apart))
 
@@ -131,8 +68,8 @@ def coalesce(
             jnp.where(halfway, depth, good_depth),
         )
 
-    pairs = _Pair(*extremes(mdp, todo.size), jnp.zeros(todo.size, jnp.int32))
+    pairs = _Pair(*model.extremes(todo.size), jnp.zeros(todo.size, jnp.int32))
     depth = jnp.minimum(first_depth, max_depth)
     start = varying_like((pairs, todo, depth, depth), todo)
     pairs, _, _, depth = lax.while_loop(lambda carry: carry[1].any(), attempt, start)
-    return pairs.low, pairs.status, depth
+    return pairs[:2], pairs.status, depth

@@ -19,9 +19,10 @@ from jax import Array, lax
 from jaxmdp._src.base import loops
 from jaxmdp._src.base.loops import take
 from jaxmdp._src.base.pytrees import varying_like
+from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.tuning import Tuning
 
-FAULTS = 2
+FAULTS = 4
 """States from `num_states` up, this many, mark particles that met a fault."""
 
 
@@ -35,15 +36,18 @@ class Chains:
         origin: `origin(lane, state)` replaces states that need no particle by one
             that does. None if all do.
         merge_cost: Of one merge, in steps. It sets how often particles are merged.
-        adaptive: If false, depths simply double from the first, so that the entries
-            which a lane reads do not depend on the other lanes.
     """
 
     num_states: int
     walk: Callable[[Array, Array], Callable[[Array, Array], Array]]
     origin: Callable[[Array, Array], Array] | None
     merge_cost: float
-    adaptive: bool = True
+
+
+def mark_faults(state: Array, status: Array, num_states: int) -> Array:
+    """The states, with each kind of fault as its own state past the last."""
+    mark = num_states + status - int(Status.REWARD_OUT_OF_RANGE)
+    return jnp.where(status == Status.OK, state, mark)
 
 
 class Survivors(NamedTuple):
@@ -52,6 +56,11 @@ class Survivors(NamedTuple):
     lowest: Array
     highest: Array
     depth: Array
+
+    def status(self, num_states: int) -> Array:
+        fault = self.highest - num_states + int(Status.REWARD_OUT_OF_RANGE)
+        apart = flag(self.lowest != self.highest, Status.DEPTH_EXCEEDED)
+        return jnp.where(self.highest >= num_states, fault, apart)
 
 
 class _Swarm(NamedTuple):
@@ -64,6 +73,8 @@ def coalesce(
     chains: Chains, todo: Array, first_depth: Array, max_depth: Array, tuning: Tuning
 ) -> Survivors:
     """Runs the `todo` lanes until they merge, meet a fault or fail from `max_depth`."""
+    # A chain that mixes fast needs about twice as many rows as it has states.
+    first_depth = jnp.where(first_depth > 0, first_depth, 3 * chains.num_states + 8)
     size = max(1, min(todo.size, tuning.particles // chains.num_states))
     chosen = loops.positions(todo, todo.size + size)
     count = todo.sum(dtype=jnp.int32)
@@ -123,8 +134,7 @@ class _Chunk:
             merged = (lowest == highest) | (highest >= self.chains.num_states)
             done = state.todo & completed & (merged | (state.depth == max_depth))
             # Many survivors mean that twice the depth would be far too little.
-            most = 16 if self.chains.adaptive else 2
-            growth = jnp.clip(3 * run.swarm.live / count - 1, 2, most)
+            growth = jnp.clip(3 * run.swarm.live / count - 1, 2, 16)
             deeper = jnp.minimum(state.depth * growth, 2.0**30).astype(jnp.int32)
             return _Attempts(
                 run.swarm,
@@ -167,7 +177,7 @@ class _Chunk:
             return _Run(
                 swarm,
                 run.row - steps,
-                jnp.where(settled & self.chains.adaptive, age + steps, run.settled_age),
+                jnp.where(settled, age + steps, run.settled_age),
                 run.work + steps * (run.swarm.live / count).astype(jnp.float32),
             )
 

@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.evaluation.devices import Observations
-from jaxmdp._src.evaluation.tally import Channels, Indices
+from jaxmdp._src.samplers.protocol import Channels, Draws, Indices
 from jaxmdp._src.stats.sequences import Floats
 
 HORIZONS = 2 ** np.arange(21)
 
-Draw = Callable[[Indices, Indices, int, int, int], Observations]
+Draw = Callable[[Indices, Indices, int, int, int], Draws]
 """`draw(policy, copy, horizon, first_depth, max_depth)`."""
 
 _DEPTH_COPIES = 8
@@ -32,11 +31,11 @@ def typical_depths(
     policies: Indices,
     max_depth: int,
     suspect_from: int,
-    is_trapped: Callable[[int, NDArray[np.int32]], bool],
+    is_trapped: Callable[[int, int, Draws], bool],
 ) -> Indices:
     """For each policy, a depth at which half its copies merge; 0 if none ever does.
 
-    `is_trapped(policy, two_states)` is asked once, of those with no copy merged at
+    `is_trapped(policy, lane, draws)` is asked once, of those with no copy merged at
     the depth `suspect_from`.
     """
     depths = np.zeros(len(policies), np.int64)
@@ -50,12 +49,10 @@ def typical_depths(
         enough = 1 if cap == max_depth else _DEPTH_COPIES // 2
         depths[open_ & (merged.sum(1) >= enough)] = cap
         open_ &= (depths == 0) & (cap < max_depth)
-        if cap >= suspect_from and not asked and seen.survivors is not None:
+        if cap >= suspect_from and not asked:
             asked = True
             for lane in np.flatnonzero((copy == 0) & (open_ & ~merged.any(1))[row]):
-                open_[row[lane]] = not is_trapped(
-                    policies[row[lane]], seen.survivors[lane]
-                )
+                open_[row[lane]] = not is_trapped(policies[row[lane]], int(lane), seen)
         cap = min(4 * cap, max_depth)
     return depths
 
@@ -138,6 +135,6 @@ def _targets(
         size = np.abs(mean[:, :-1]).max(1, keepdims=True) / rate
         needed *= rate / 2
         needed[:, -1:] /= np.maximum(size, epsilon)
-    elif channels.episodic:
+    elif channels.spec.episodic:
         needed[:, -1] = 1
     return np.asarray(needed / np.maximum(channels.span, needed))

@@ -1,6 +1,7 @@
 """Exact samples from the stationary laws of a batch of policies."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -9,12 +10,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base import bits
-from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.pytrees import record, where
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.base.tuning import Tuning, tuning_for
-from jaxmdp._src.chains import checks, moves
+from jaxmdp._src.chains import checks, kinds
+from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.samplers.cftp import lanes
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies
+from jaxmdp._src.samplers.protocol import draw_traced
 
 
 @record
@@ -79,64 +82,40 @@ def sample(
         0.7
     """
     checks.check_key(key)
-    mdp = checks.check_model(mdp)
-    batch, count, batched = checks.check_batch(mdp, policies)
-    num_copies = checks.check_count(
-        "num_copies", num_copies, most=lanes.MAX_STEPS // count
-    )
-    samples = _sample(
-        key,
-        mdp,
-        batch,
-        checks.as_count("first_copy", first_copy, least=0, most=2**31 - num_copies),
-        checks.as_count("horizon", horizon),
-        checks.as_count("max_depth", max_depth),
-        shape=(count, num_copies) if batched else (num_copies,),
-        laziness=checks.check_laziness(laziness),
-        tuning=tuning_for(),
-    )
-    return samples  # type: ignore[no-any-return]
+    chain = kinds.chain_of(mdp, policies)
+    most = checks.MAX_STEPS // chain.num_policies
+    num_copies = checks.check_count("num_copies", num_copies, most=most)
+    first = checks.as_count("first_copy", first_copy, least=0, most=2**31 - num_copies)
+    kernel = ExactCopies.checked(horizon, max_depth, laziness)
+    return sample_chain(key, chain, kernel, first, num_copies, tuning_for())  # type: ignore[no-any-return]
 
 
-@functools.partial(jax.jit, static_argnames=("shape", "laziness", "tuning"))
-def _sample(
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def sample_chain(
     key: Array,
-    mdp: MDP | MonotoneMDP,
-    batch: Any,
-    first_copy: Array,
-    horizon: Array,
-    max_depth: Array,
-    *,
-    shape: tuple[int, ...],
-    laziness: float,
+    chain: Chain,
+    kernel: ExactCopies,
+    first: Any,
+    count: int,
     tuning: Tuning,
 ) -> Samples:
-    policy, copy = jnp.indices((1, *shape)[-2:], jnp.int32).reshape(2, -1)
-    request = lanes.Request(
-        copy=first_copy + copy,
-        policy=policy,
-        wanted=jnp.ones(copy.size, bool),
-        horizon=horizon,
-        max_depth=max_depth,
-        first_depth=jnp.int32(0),
+    """`sample`, past the door."""
+    policies = jnp.arange(chain.num_policies, dtype=jnp.int32)
+    draws = draw_traced(
+        kernel, bits.seed_of(key), chain, policies, first, count, tuning
     )
-    draws = lanes.draw(
-        bits.seed_of(key), mdp, batch, request, laziness=laziness, tuning=tuning
-    )
-
-    def choose(flags: Array, values: Array, otherwise: ArrayLike) -> Array:
-        flags = jnp.expand_dims(flags, range(1, values.ndim))
-        return jnp.where(flags, values, jnp.asarray(otherwise).astype(values.dtype))
-
     ok, sound = draws.status == Status.OK, draws.status < Status.INVALID_INPUT
-    low, high = moves.reward_bounds(mdp)
-    reward = jnp.clip(draws.reward, low, high)
+    low, high = chain.model.bounds()
+    rewards = draws.values[..., : math.prod(chain.spec.reward_shape)]
+    reward = jnp.clip(rewards.reshape(ok.shape + chain.spec.reward_shape), low, high)
+    state = draws.detail[0]
+    rate = draws.values[..., -1] if chain.spec.episodic else None
     samples = Samples(
-        state=jax.tree.map(lambda leaf: choose(ok, leaf, -1), draws.state),
-        reward=choose(ok, reward, jnp.nan),
-        reward_low=choose(sound, choose(ok, reward, low), jnp.nan),
-        reward_high=choose(sound, choose(ok, reward, high), jnp.nan),
-        episode_end_rate=jax.tree.map(lambda x: choose(ok, x, jnp.nan), draws.end_rate),
+        state=where(ok, state, jax.tree.map(lambda x: jnp.astype(-1, x.dtype), state)),
+        reward=where(ok, reward, jnp.nan),
+        reward_low=where(sound, where(ok, reward, low), jnp.nan),
+        reward_high=where(sound, where(ok, reward, high), jnp.nan),
+        episode_end_rate=where(ok, rate, jnp.nan),
         status=draws.status,
     )
-    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), samples)  # type: ignore[no-any-return]
+    return chain.unbatched(samples)

@@ -1,0 +1,67 @@
+"""All that we use of JAX and XLA beyond their stable interfaces."""
+
+import hashlib
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
+
+CPU_OPTIONS = {
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+"""One thread for each device: a step is too short to be worth handing to another."""
+
+# Their rules are new objects in every trace, and must agree with what they wrap.
+_WITH_RULES = ("custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
+
+
+def run(jaxpr: Any, constants: list[Any], *arguments: Any) -> Any:
+    """The flat results of a traced program, with these values for its constants."""
+    return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*arguments)
+
+
+def fingerprint(jaxpr: Any) -> Hashable:
+    """Equal only for programs that compute the same from the same inputs."""
+    numbers: dict[Any, int] = {}
+
+    def names(*variables: Any) -> Hashable:
+        return tuple(
+            (v.aval, value_of(v.val))
+            if isinstance(v, Literal)
+            else (v.aval, numbers.setdefault(v, len(numbers)))
+            for v in variables
+        )
+
+    def line(eqn: Any) -> Hashable:
+        params = sorted(eqn.params.items())
+        if eqn.primitive.name in _WITH_RULES:
+            params = [pair for pair in params if hasattr(pair[1], "eqns")]
+        return eqn.primitive, value_of(params), names(*eqn.invars, *eqn.outvars)
+
+    inputs = names(*jaxpr.constvars, *jaxpr.invars)
+    return inputs, tuple(map(line, jaxpr.eqns)), names(*jaxpr.outvars)
+
+
+def value_of(part: Any) -> Hashable:
+    """A part of a program, as something that is compared by value."""
+    if hasattr(part, "eqns"):
+        inner = getattr(part, "jaxpr", part)
+        return fingerprint(inner), value_of(getattr(part, "consts", ()))
+    if isinstance(part, tuple | list):
+        return tuple(map(value_of, part))
+    if isinstance(part, jax.core.Tracer):
+        return id(part)
+    if isinstance(part, int | float | complex):
+        return repr(part)
+    if hasattr(part, "__array__") and not isinstance(part, type):
+        is_key = jax.numpy.issubdtype(part.dtype, jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(part) if is_key else part)
+        return part.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+    try:
+        hash(part)
+    except TypeError:
+        return object()
+    return part  # type: ignore[no-any-return]

@@ -1,0 +1,86 @@
+"""The sampler of a `SampleMatrix`. It has no pilot, which would waste calls.
+
+It runs on the host, since the simulator does. Depths simply double, so that the
+entries which a lane reads do not depend on the other lanes.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxmdp._src.base import bits
+from jaxmdp._src.base.bits import Purpose, Rows
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.models.policies import acting_states
+from jaxmdp._src.samplers.protocol import Channels, Draws, Indices, Plan, in_blocks
+from jaxmdp._src.samplers.stored.entries import Entries
+
+_PARTICLES = 2**18
+
+
+@dataclasses.dataclass
+class Stored:
+    """A `Sampler`, whose chain holds the sizes and the policies and takes no step."""
+
+    chain: Chain
+    entries: Entries
+    max_depth: int
+    seed: int
+    horizon: int
+    laziness: float
+    first_round: int = 4
+
+    def __post_init__(self) -> None:
+        low, high = np.asarray(self.chain.model.reward_range)[:, None]
+        self._words = np.random.SeedSequence(self.seed).generate_state(2)[:, None]
+        # Enough for rewards that were computed in float32.
+        slack = (high - low) * 4 * float(np.finfo(np.float32).eps)
+        self.channels = Channels(spec=self.chain.spec, low=low, high=high, slack=slack)
+
+    def plan(self) -> Plan:
+        cost = self.horizon + 8.0 * self.chain.spec.num_states
+        return Plan(horizon=self.horizon, cost=cost)
+
+    def draw(self, plan: Plan, policy: Indices, copy: Indices) -> Draws:
+        most = max(1, _PARTICLES // self.chain.spec.num_states)
+        return in_blocks(self._draw_block, policy, copy, most)
+
+    def _draw_block(self, policy: Indices, copy: Indices) -> Draws:
+        state = self._coalesce(policy, copy)
+        done = state >= 0
+        policy, copy, state, total = policy[done], copy[done], state[done], 0.0
+        for row in range(self.horizon):
+            found = self._read(Rows.FUTURE, row, policy, copy, state)
+            state, total = found["next_state"], total + found["reward"]
+        values = np.full((len(done), 1), np.nan)
+        values[done, 0] = total / self.horizon
+        return Draws(values, np.where(done, Status.OK, Status.DEPTH_EXCEEDED))
+
+    def _coalesce(self, policy: Indices, copy: Indices) -> Indices:
+        """Each lane's exact sample, or -1 if `max_depth` was not enough."""
+        states, sample = self.chain.spec.num_states, np.full(len(copy), -1)
+        origins, depth = np.flatnonzero(acting_states(self.chain.model)), 0
+        while depth < self.max_depth and len(todo := np.flatnonzero(sample < 0)):
+            depth = min(2 * depth or 3 * states + 8, self.max_depth)
+            lane, state = np.repeat(todo, len(origins)), np.tile(origins, len(todo))
+            for row in range(depth, 0, -1):
+                entry = (Purpose.MOVE, copy[lane], row, state)
+                words = bits.entry_bits(self._words, Rows.PAST, *entry, xp=np)
+                moves = ~bits.holds(words, self.laziness)
+                asked = policy[lane[moves]], copy[lane[moves]], state[moves]
+                state[moves] = self._read(Rows.PAST, row, *asked)["next_state"]
+                lane, state = np.divmod(np.unique(lane * states + state), states)
+            alone = np.bincount(lane)[lane] == 1
+            sample[lane[alone]] = state[alone]
+        return sample
+
+    def _read(self, rows: Rows, row: int, policy: Any, copy: Any, state: Any) -> Any:
+        action, past = self.chain.actor.weights[policy, state], rows == Rows.PAST
+        if action.ndim == 2:
+            entry = (Purpose.CHOICE, copy, row, state * past)
+            chance = bits.entry_bits(self._words, rows, *entry, xp=np)[0] / 2**32
+            edges = action.cumsum(1)
+            action = (edges / edges[:, -1:] <= chance[:, None]).sum(1)
+        return self.entries.read(-row if past else row, copy, state, action)
