@@ -50,7 +50,7 @@ def beside_whole_rows(states: int, epsilon: float) -> list[Any]:
 
 def main(arguments: list[str] | None = None) -> None:
     options = common.parser(__doc__).parse_args(arguments)
-    counts, epsilon = ((1, 4), 0.4) if options.quick else ((1, 10, 100, 1000), 0.05)
+    counts, epsilon = ((1, 24), 0.4) if options.quick else ((1, 10, 100, 1000), 0.05)
     model = Garnet(12)
     policies = np.random.default_rng(1).integers(ACTIONS, size=(counts[-1], 12))
     alone = [

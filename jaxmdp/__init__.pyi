@@ -6,8 +6,10 @@ from . import stats as stats
 from . import zoo as zoo
 from ._src.base.status import Status as Status
 from ._src.evaluation.estimate import estimate as estimate
+from ._src.evaluation.evaluate import compare as compare
 from ._src.evaluation.evaluate import evaluate as evaluate
 from ._src.evaluation.evaluate import select_best as select_best
+from ._src.evaluation.results import Comparison as Comparison
 from ._src.evaluation.results import Evaluation as Evaluation
 from ._src.evaluation.results import IncompleteError as IncompleteError
 from ._src.evaluation.results import Selection as Selection
@@ -16,6 +18,9 @@ from ._src.gradients.differences import Estimate as Estimate
 from ._src.gradients.differences import gain_difference as gain_difference
 from ._src.gradients.differences import policy_gradient as policy_gradient
 from ._src.gradients.differences import q_difference as q_difference
+from ._src.models.env import Box as Box
+from ._src.models.env import Env as Env
+from ._src.models.functions import Policies as Policies
 from ._src.models.mdp import MDP as MDP
 from ._src.models.mdp import MonotoneMDP as MonotoneMDP
 from ._src.models.table import TabularMDP as TabularMDP

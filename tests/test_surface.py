@@ -15,6 +15,8 @@ import pytest
 import jaxmdp
 
 RELEASED = (Path(__file__).parent / "surface.txt").read_text("utf-8").splitlines()
+# A default of None leaves these to the model, and means this for release 1's models.
+BY_MODEL = {"objective": "step", "max_depth": 2**24, "horizon": 256}
 
 
 def public_objects(module=jaxmdp):
@@ -57,7 +59,14 @@ def keeps(released, current):
     """Whether every call that fitted `released` means the same to `current`."""
 
     def described(parameters):
-        return [(p.name, p.kind, p.default) for p in parameters]
+        return [(p.name, p.kind, default_of(p)) for p in parameters]
+
+    def default_of(parameter):
+        by_model = parameter.default is None and parameter.name in BY_MODEL
+        if by_model and parameter.name in released.parameters:
+            was = released.parameters[parameter.name].default
+            return was if was == BY_MODEL[parameter.name] else None
+        return parameter.default
 
     old, new = (list(s.parameters.values()) for s in (released, current))
     added = [p for p in new if p.name not in released.parameters]

@@ -8,6 +8,7 @@ import pytest
 import jaxmdp
 from jaxmdp import Status
 from jaxmdp._src.apprenticeship.experts import AskedExpert
+from jaxmdp._src.chains.kinds import following
 from jaxmdp.apprenticeship import mwal_generative, solve_game
 from tests.apprenticeship import models
 from tests.apprenticeship.models import KEY
@@ -46,7 +47,7 @@ def test_the_estimate_is_unbiased():
     table = 0.6 * np.eye(4)[:, None] + 0.4 * table
     features, actions = np.random.default_rng(0).random((4, 2, 3)), np.arange(4) % 2
     asked = AskedExpert(
-        mdp=jaxmdp.tabular(table, np.zeros(4)),
+        chain=following(jaxmdp.tabular(table, np.zeros(4)), expert),
         policy=expert,
         max_depth=10_000,
         num_samples=4000,

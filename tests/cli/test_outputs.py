@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxmdp import zoo
-from jaxmdp._src.cli import wording
+from jaxmdp._src.base import wording
 from jaxmdp._src.plot import intervals
 
 NAMES = ["=1+1", "[bold]x[/]", "$\\frac$", "a\x1b[2Jb", ":smile:"]

@@ -8,8 +8,7 @@ from scipy import stats
 import jaxmdp
 from jaxmdp._src.chains.chain import ChainSpec
 from jaxmdp._src.evaluation.tally import Tally
-from jaxmdp._src.samplers.protocol import Channels
-from jaxmdp._src.stats.bounds import Betting
+from jaxmdp._src.samplers.protocol import Channels, Layout
 
 KEY = jax.random.key(0)
 
@@ -108,5 +107,5 @@ def unit_tally(size, level):
         ChainSpec(reward_shape=(), episodic=False),
         np.array([[0.0], [1]]),
     )
-    channels = Channels(spec=spec, low=low, high=high, slack=low)
-    return Tally(channels, Betting(low, high), size, level)
+    channels = Channels(spec=spec, layout=Layout.RATES, low=low, high=high, slack=low)
+    return Tally(channels, "finite-sample", size, level)

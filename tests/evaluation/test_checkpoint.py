@@ -104,7 +104,7 @@ def test_files_that_cannot_be_used_are_named_before_sampling(tmp_path):
     (tmp_path / "cut.npz").write_bytes(STORED.read_bytes()[:500])
     np.savez(tmp_path / "foreign.npz", rewards=REWARDS)
     with np.load(STORED) as stored:
-        np.savez(tmp_path / "newer.npz", **dict(stored) | {"format_version": 2})
+        np.savez(tmp_path / "newer.npz", **dict(stored) | {"format_version": 3})
     for name, message in [
         ("cut.npz", "is damaged"),
         ("foreign.npz", "is not a checkpoint"),

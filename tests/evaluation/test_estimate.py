@@ -10,7 +10,7 @@ from jax.sharding import AxisType, Mesh, PartitionSpec
 import jaxmdp
 from jaxmdp import Status
 from jaxmdp._src.evaluation import estimate as implementation
-from jaxmdp._src.evaluation.results import episode_figures
+from jaxmdp._src.evaluation.figures import episode_figures
 from tests.evaluation import cases
 from tests.evaluation.cases import KEY, holds
 
@@ -149,7 +149,8 @@ def test_the_return_interval_spans_every_ratio_that_the_two_intervals_allow():
     rng = np.random.default_rng(0)
     gain = np.sort(rng.normal(size=(2, 500)), 0)
     rate = np.sort(rng.uniform(0.01, 1, (2, 500)), 0)
-    figures = episode_figures(np, (gain[0], *gain), (rate[0], *rate))
+    figures = episode_figures(np, gain[[0, 0, 1], :, None], (rate[0], *rate))
+    _, lower, upper = figures["episode_return"]
     corners = gain[:, None] / rate
-    np.testing.assert_allclose(figures["episode_return_lower"], corners.min((0, 1)))
-    np.testing.assert_allclose(figures["episode_return_upper"], corners.max((0, 1)))
+    np.testing.assert_allclose(lower[:, 0], corners.min((0, 1)))
+    np.testing.assert_allclose(upper[:, 0], corners.max((0, 1)))

@@ -82,9 +82,9 @@ def test_the_bounds_tend_to_the_bracket_where_the_finished_copies_mislead():
     values = np.tile([1, 1, 0, 0, 0, 0, 0, np.nan], 10_000)
     tally = cases.unit_tally(1, np.log(40))
     tally.add(np.array([0]), values[None, :, None])
-    result = tally.evaluation()
-    assert 0.24 < result.lower[0] < 1 / 4
-    assert 3 / 8 < result.upper[0] < 0.385
+    _, lower, upper = tally.intervals()
+    assert 0.24 < lower[0, 0] < 1 / 4
+    assert 3 / 8 < upper[0, 0] < 0.385
 
 
 def test_a_few_unfinished_copies_do_not_stop_a_wide_enough_request():

@@ -4,7 +4,7 @@ import pytest
 
 import jaxmdp
 from jaxmdp import IncompleteError, Status
-from jaxmdp._src.evaluation.goals import Race
+from jaxmdp._src.evaluation.race import Race
 from jaxmdp._src.stats import sequences
 from tests.evaluation import cases
 from tests.evaluation.cases import GAINS, KEY, LAWS, POLICIES, REWARDS, holds

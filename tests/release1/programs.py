@@ -106,7 +106,11 @@ def as_lists(result):
     if not dataclasses.is_dataclass(result):
         return None if result is None else np.asarray(result).tolist()
     fields = dataclasses.fields(result)
-    return {field.name: as_lists(getattr(result, field.name)) for field in fields}
+    return {
+        field.name: as_lists(getattr(result, field.name))
+        for field in fields
+        if field.name[0] != "_"
+    }
 
 
 def _interrupt(seen, progress):

@@ -54,7 +54,7 @@ def test_a_half_finished_checkpoint_resumes_to_the_same_figures(name, tmp_path):
 
 @pytest.mark.parametrize("name", stored("runs"))
 def test_a_fresh_run_gives_the_same_figures(name):
-    found = programs.as_lists(programs.run(name))
+    found = programs.as_lists(programs.run(name, sampler="cftp"))
     assert_keeps(found, stored("runs")[name], rtol=1e-12)
 
 

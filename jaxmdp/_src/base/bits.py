@@ -30,6 +30,10 @@ class Tag(enum.IntEnum):
 
     COPIES = 0
     PILOT = 1
+    EPISODES = 2
+    PAIRS = 3
+    PAIRS_PILOT = 4
+    CERTIFICATE = 5
 
 
 class Rows(enum.IntEnum):

@@ -23,6 +23,13 @@ def run(jaxpr: Any, constants: list[Any], *arguments: Any) -> Any:
     return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*arguments)
 
 
+def inputs_read(jaxpr: Any) -> tuple[bool, ...]:
+    """For each input, whether anything takes it."""
+    taken = {id(v) for eqn in jaxpr.eqns for v in eqn.invars}
+    taken |= {id(v) for v in jaxpr.outvars}
+    return tuple(id(v) in taken for v in jaxpr.invars)
+
+
 def fingerprint(jaxpr: Any) -> Hashable:
     """Equal only for programs that compute the same from the same inputs."""
     numbers: dict[Any, int] = {}

@@ -1,7 +1,7 @@
 """Loops whose work follows a traced count, while their shapes stay fixed."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -68,8 +68,9 @@ def update_where(
     return for_tiles(count, widths, tuning.spill, visit, lanes)
 
 
-def repeat(count: Array, tuning: Tuning, step: Callable[[Array, T], T], carry: T) -> T:
+def repeat(count: Any, tuning: Tuning, step: Callable[[Array, T], T], carry: T) -> T:
     """`lax.fori_loop(0, count, ...)`, asking the host only once in each burst."""
+    count = jnp.asarray(count, jnp.int32)
     done = zero = jnp.zeros_like(count)
     if tuning.burst > 1:
 

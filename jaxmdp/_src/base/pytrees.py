@@ -5,13 +5,15 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 T = TypeVar("T")
 
 STATIC = {"static": True}
 """Metadata for a field that is part of the compiled program, not an input to it."""
+
+HOST = {"host": True}
+"""Metadata for a field that is no part of the pytree, and has a default."""
 
 
 @dataclass_transform(
@@ -23,17 +25,17 @@ STATIC = {"static": True}
 def record(cls: type[T]) -> type[T]:
     """Makes `cls` a frozen, keyword-only dataclass and a pytree."""
     frozen = dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
-    return jax.tree_util.register_dataclass(frozen)
+    fields = dataclasses.fields(frozen)  # type: ignore[arg-type]
+    data, static, host = (
+        [field.name for field in fields if field.metadata == kind]
+        for kind in ({}, STATIC, HOST)
+    )
+    return jax.tree_util.register_dataclass(frozen, data, static, host)
 
 
 def is_traced(tree: Any) -> bool:
     """Whether any leaf is an abstract value, which the host cannot read."""
-    try:
-        for leaf in jax.tree.leaves(tree):
-            np.asarray(leaf)
-    except jax.errors.TracerArrayConversionError:
-        return True
-    return False
+    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(tree))
 
 
 def varying_like(carry: T, *sources: Any) -> T:

@@ -30,6 +30,8 @@ class Status(enum.IntEnum):
     MASKED_ACTION = 37
     INVALID_POLICY = 38
     INVALID_MODEL = 39
+    RETURN_OUT_OF_RANGE = 40
+    OVERFLOW = 41
 
     @property
     def message(self) -> str:
@@ -54,7 +56,7 @@ _MESSAGES = {
         "runs from different states did not merge. If the chain is slow, raise "
         "max_depth; if it is periodic, keep laziness above 0; if some states are "
         "never reached, leave them out with state_mask; if it has several closed "
-        "classes, give the model as a table"
+        "classes, give the model as a table to evaluate"
     ),
     Status.INVALID_INPUT: "an argument is NaN or outside its range",
     Status.COST_OUT_OF_RANGE: "a cost is NaN or outside [0, cost_bound]",
@@ -63,15 +65,21 @@ _MESSAGES = {
         "the simulator returned a reward that is NaN or outside reward_range"
     ),
     Status.STATE_OUT_OF_RANGE: (
-        "the simulator returned a state that is out of range or not in state_mask"
+        "the simulator returned a state that is out of range, or not in "
+        "state_mask or the space"
     ),
     Status.MASKED_ACTION: "the policy takes an action that action_mask forbids",
     Status.INVALID_POLICY: (
-        "the policy has an action out of range, or a row that is not a distribution"
+        "the policy has an action that is NaN or out of range, or a row that is not "
+        "a distribution"
     ),
     Status.INVALID_MODEL: (
         "the model has a row that is not a distribution, a NaN, an index out of "
         "range, a state with no action, or an empty reward_range or state_mask"
+    ),
+    Status.RETURN_OUT_OF_RANGE: "a return is outside return_range",
+    Status.OVERFLOW: (
+        "a sum of rewards overflowed; scale them down, or set JAX_ENABLE_X64=1"
     ),
 }
 

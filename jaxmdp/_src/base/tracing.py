@@ -39,6 +39,7 @@ class _Program:
     fingerprint: Hashable
     run: Callable[..., Any] = dataclasses.field(compare=False, repr=False)
     shapes: Any = dataclasses.field(compare=False)
+    read: tuple[bool, ...] | None = None  # For each leaf of `given` and the arguments.
 
 
 @record
@@ -56,6 +57,18 @@ class Traced:
     def shapes(self) -> Any:
         """Those of its results."""
         return self.program.shapes
+
+    def reads(self, leaf: int) -> bool:
+        """Whether the function may use that leaf of its arguments."""
+        return self.program.read is None or self.program.read[len(self.given) + leaf]
+
+    def without_unread(self) -> "Traced":
+        """With zeros for the `given` that it never uses, and which may be traced."""
+        given = [
+            x if self.reads(i - len(self.given)) else _blank(x)
+            for i, x in enumerate(self.given)
+        ]
+        return dataclasses.replace(self, given=given)
 
 
 def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Traced:
@@ -76,6 +89,7 @@ def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Trac
     except tuple(_ADVICE) as error:
         error.add_note(next(v for k, v in _ADVICE.items() if isinstance(error, k)))
         raise
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shapes)
     jaxpr, results = closed.jaxpr, jax.tree.structure(shapes)
     known_by = internals.fingerprint(jaxpr), results
     if not _cleared(known_by):
@@ -91,7 +105,7 @@ def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Trac
             results, internals.run(jaxpr, constants, *jax.tree.leaves(rest))
         )
 
-    program = _Program(known_by, run, shapes)
+    program = _Program(known_by, run, shapes, internals.inputs_read(jaxpr))
     return Traced(constants=list(closed.consts), given=leaves, program=program)
 
 
@@ -100,6 +114,16 @@ def trace_partial(function: Callable[..., Any], *examples: Any) -> Traced:
     if isinstance(function, jax.tree_util.Partial):
         return trace(lambda *a: a[-1](*a[:-1]), *examples, given=(function,))
     return trace(function, *examples)
+
+
+def as_arrays(tree: Any) -> Any:
+    """With Python's numbers as arrays, whose types a loop then keeps."""
+    return jax.tree.map(lambda x: jax.numpy.array(x, jax.numpy.result_type(x)), tree)
+
+
+def _blank(value: Any) -> Any:
+    kind = jax.typeof(value)
+    return jax.numpy.zeros(kind.shape, kind.dtype)
 
 
 def like(tree: Any) -> Any:

@@ -20,6 +20,8 @@ class Tuning:
         burst: Steps in a loop of known length, which needs no trip to the host.
         unroll: How many steps of a burst are fused, for tables.
         sweep_particles: Under `vmap`, problems run side by side up to this size.
+        slots: How many runs of one network step together.
+        groups: How many such groups step side by side.
     """
 
     particles: int
@@ -30,6 +32,8 @@ class Tuning:
     burst: int = 1
     unroll: int = 1
     sweep_particles: int = 0
+    slots: int = 128
+    groups: int = 1
 
 
 CPU = Tuning(particles=2**20, lanes=2**14, steps=2**28, tiles=(4096, 128), spill=16)
@@ -42,6 +46,8 @@ _ACCELERATOR = Tuning(
     burst=16,
     unroll=4,
     sweep_particles=2**22,
+    slots=512,
+    groups=64,
 )
 _BYTES_PER_PARTICLE = 32  # Four times what is held, to leave room for the user.
 
@@ -60,4 +66,7 @@ def _for_device(device: Any) -> Tuning:
 
 def tuning_for(device: Any = None) -> Tuning:
     """Sizes for `device`, or the default one. Free memory is read at first use."""
-    return _for_device(device or jax.local_devices()[0])
+    device = device or jax.config.jax_default_device  # type: ignore[attr-defined]
+    if device is None or isinstance(device, str):
+        device = jax.local_devices(backend=device)[0]
+    return _for_device(device)

@@ -1,18 +1,15 @@
-"""Each kind of policy, as an `Actor`."""
+"""Policies that are arrays over listed states, as an `Actor`."""
 
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmdp._src.base import bits
 from jaxmdp._src.base.bits import Words
 from jaxmdp._src.base.loops import take
 from jaxmdp._src.base.pytrees import STATIC, record
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.base.tracing import Traced
 from jaxmdp._src.chains.chain import Actor
 from jaxmdp._src.models import alias
 from jaxmdp._src.models.alias import AliasTable
@@ -41,20 +38,10 @@ class Choices(Actor):
     def select(self, policy: Array) -> Array:
         return policy * self.num_states
 
-    def act(self, model: Any, chosen: Any, words: Words, state: Any) -> tuple[Any, Any]:
+    def act(
+        self, model: Any, chosen: Any, words: Words, state: Any, memory: Any = None
+    ) -> tuple[Any, Any, Any]:
         row, rows = chosen + state, self.weights
         if isinstance(rows, AliasTable):
-            return rows.draw(row, words[0]) - row * rows.width, Status.OK
-        return take(rows, row).astype(jnp.int32), Status.OK
-
-
-@record
-class Asked(Actor):
-    """One policy, whose `function(key, state)` gives an action."""
-
-    function: Traced
-    may_fail = True
-
-    def act(self, model: Any, chosen: Any, words: Words, state: Any) -> tuple[Any, Any]:
-        action = jax.vmap(self.function)(bits.as_key(words), state)
-        return model.screen(state, action)  # type: ignore[no-any-return]
+            return rows.draw(row, words[0]) - row * rows.width, Status.OK, memory
+        return take(rows, row).astype(jnp.int32), Status.OK, memory

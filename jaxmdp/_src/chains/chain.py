@@ -4,18 +4,20 @@ Every method takes a whole *tile* of runs at once, as arrays with a leading axis
 """
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base import bits
 from jaxmdp._src.base.bits import Purpose, Rows, Words
 from jaxmdp._src.base.loops import take_rows
-from jaxmdp._src.base.pytrees import STATIC, record
+from jaxmdp._src.base.pytrees import STATIC, is_traced, record
 from jaxmdp._src.base.status import Status, flag
 
 T = TypeVar("T")
@@ -53,6 +55,10 @@ class ChainSpec:
         num_states: S if states are the integers below it, or else 0.
         ordered: Whether runs keep their order, between the model's `extremes`.
         tabular: Whether a step is a few lookups, which never meet a fault.
+        starts: Whether the model has an `init`.
+        bounded: Whether `reward_range` is finite; `bounded_returns` likewise.
+        metrics: The names of a vector reward's entries, if they have any.
+        ratios: Each further metric's name, numerator and denominator.
     """
 
     reward_shape: tuple[int, ...]
@@ -60,14 +66,37 @@ class ChainSpec:
     num_states: int = 0
     ordered: bool = False
     tabular: bool = False
+    starts: bool = False
+    bounded: bool = True
+    bounded_returns: bool = False
+    time_limit: int | None = None
+    metrics: tuple[str, ...] | None = None
+    ratios: tuple[tuple[str, int, int], ...] = ()
+
+    def shaped(self, flat: Any) -> Any:
+        """Figures `[..., F + R]` as users get them: a dict, or shaped like a reward."""
+        if self.metrics is None:
+            return flat.reshape(flat.shape[:-1] + self.reward_shape)
+        names = *self.metrics, *(name for name, _, _ in self.ratios)
+        return OrderedDict(
+            (name, flat[..., i]) for i, name in enumerate(names[: flat.shape[-1]])
+        )
+
+
+def as_bounds(given: Any, name: str = "reward_range") -> tuple[Any, Any]:
+    """A range as two float arrays, on the host if it was. An end of None is open."""
+    try:
+        low, high = given
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a pair (low, high)") from None
+    ends = -np.inf if low is None else low, np.inf if high is None else high
+    low, high = ((jnp if is_traced(end) else np).asarray(end, float) for end in ends)
+    return low, high
 
 
 def reward_bounds(mdp: Any) -> tuple[Array, Array]:
-    """`reward_range`, as two float arrays."""
-    try:
-        low, high = mdp.reward_range
-    except (TypeError, ValueError):
-        raise ValueError("reward_range must be a pair (low, high)") from None
+    """`reward_range`, as the device sees it."""
+    low, high = as_bounds(mdp.reward_range)
     return jnp.asarray(low, float), jnp.asarray(high, float)
 
 
@@ -82,27 +111,38 @@ class Model:
         """One checked step from valid states."""
         raise NotImplementedError
 
+    def observe(self, state: Any) -> Any:
+        """What `Policies` see."""
+        return state
+
     def screen(self, state: Any, action: Any) -> tuple[Any, ArrayLike]:
         """Actions that are safe to take, and what was wrong with those given."""
         return action, Status.OK
 
-    def bounds(self) -> tuple[Array, Array]:
-        return reward_bounds(self)
+    def bounds(self, xp: Any = jnp) -> tuple[Any, Any]:
+        """`reward_range`, in the device's precision."""
+        low, high = (
+            xp.asarray(end, jnp.result_type(float)) for end in self.reward_range
+        )
+        return low, high
 
     def status(self) -> Array:
         """The faults that show without a step being taken."""
         low, high = self.bounds()
-        sound = jnp.isfinite(high - low) & (low <= high)
+        sound = (jnp.isfinite(high - low) | (not self.spec.bounded)) & (low <= high)
         return flag(~sound.all(), Status.INVALID_MODEL)
 
     def check(self) -> None:
         """Eager `status`, which raises."""
-        if Model.status(self) != Status.OK:
-            ends = "({}, {})".format(*self.bounds())
+        with np.errstate(all="ignore"):
+            low, high = self.bounds(np)
+            finite = np.isfinite(high - low) | (not self.spec.bounded)
+        if not (finite & (low <= high)).all():
+            ends = f"({low}, {high})"
             raise ValueError(
                 f"reward_range must be finite with low <= high, not {ends}"
             )
-        if self.status() != Status.OK:
+        if jax.jit(type(self).status)(self) != Status.OK:
             raise ValueError(Status.INVALID_MODEL.message)
 
     def specialised(self, actor: "Actor", max_slots: int) -> tuple["Model", "Actor"]:
@@ -117,6 +157,21 @@ class Actor:
     weights: Any
     may_fail: ClassVar[bool] = False
 
+    @property
+    def size(self) -> int:
+        """About how many numbers an action reads."""
+        return 0
+
+    @property
+    def heavy(self) -> bool:
+        """Whether runs that share a policy should step together."""
+        return False
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it has a `memory`, which is then the second half of a run's state."""
+        return bool(jax.tree.leaves(getattr(self, "memory", None)))
+
     def compiled(self, model: Any) -> tuple["Actor", ArrayLike]:
         """The form that `act` reads, and each policy's faults that show at once."""
         return self, Status.OK
@@ -125,9 +180,11 @@ class Actor:
         """What `act` needs of a tile's policies, fetched once for many steps."""
         return take_rows(self.weights, policy)
 
-    def act(self, model: Any, chosen: Any, words: Words, state: Any) -> tuple[Any, Any]:
-        """Actions that are safe to take, and their statuses."""
-        return chosen, Status.OK
+    def act(
+        self, model: Any, chosen: Any, words: Words, state: Any, memory: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """Actions that are safe to take, their statuses, and the next memory."""
+        return chosen, Status.OK, memory
 
 
 @record
@@ -160,7 +217,7 @@ class Chain:
         status = jnp.maximum(self.model.status(), jnp.int32(fault))
         status = jnp.broadcast_to(status, self.num_policies)
         model, actor = self.model.specialised(actor, max_slots)
-        return dataclasses.replace(self, model=model, actor=actor, status=status)
+        return self.replace(model=model, actor=actor, status=status)
 
     def unbatched(self, result: T) -> T:
         """Drops the P axis of a result, if the policies came without one."""
@@ -168,10 +225,27 @@ class Chain:
 
     def step(self, noise: Noise, chosen: Any, state: Any) -> Move:
         """Acts and moves, under the policies that `actor.select` chose."""
-        action, fault = self.actor.act(self.model, chosen, noise.choice, state)
+        state, memory = state if self.actor.remembers else (state, None)
+        action, fault, memory = self.actor.act(
+            self.model, chosen, noise.choice, state, memory
+        )
         move: Move = self.model.move(noise, state, action)
         status = jnp.maximum(move.status, jnp.int32(fault))
-        return move._replace(status=status, action=action)
+        state = (move.state, memory) if self.actor.remembers else move.state
+        return move._replace(state=state, status=status, action=action)
+
+    def init(self, noise: Noise) -> Any:
+        """The first states of a tile of runs, if the model `starts`."""
+        state, shape = self.model.init(noise), noise.move[0].shape
+        if not self.actor.remembers:
+            return state
+        memory = self.actor.memory  # type: ignore[attr-defined]
+        return state, jax.tree.map(
+            lambda x: jnp.broadcast_to(x, shape + x.shape), memory
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
     def walk(
         self, seed: Array, rows: Rows, copy: Array, policy: Array

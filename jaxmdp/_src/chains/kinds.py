@@ -4,36 +4,84 @@ from typing import Any
 
 import jax
 
-from jaxmdp._src.base import bits, tracing
-from jaxmdp._src.chains.actors import Asked, Choices
-from jaxmdp._src.chains.chain import Actor, Chain, Model, reward_bounds
+from jaxmdp._src.base import tracing
+from jaxmdp._src.base.pytrees import is_traced
+from jaxmdp._src.chains import environment
+from jaxmdp._src.chains.actors import Choices
+from jaxmdp._src.chains.boxed import Boxed
+from jaxmdp._src.chains.chain import Actor, Chain, Model
+from jaxmdp._src.chains.environment import Environment
 from jaxmdp._src.chains.listed import INDEX, Listed, ListedSimulator, Table
+from jaxmdp._src.chains.networks import Networks, tabulate
 from jaxmdp._src.chains.ordered import Ordered
 from jaxmdp._src.models import policies as validator
+from jaxmdp._src.models.env import Env
+from jaxmdp._src.models.functions import Policies, members_of
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import DrawTables, TabularMDP
 
 
 def chain_of(mdp: Any, policies: Any, *, eager: bool = False) -> Chain:
     """Checks all that shows while tracing. If `eager`, it checks the values too."""
+    check_model(mdp)
+    if eager and is_traced((mdp, policies)):
+        raise ValueError("this function is eager; under jit or vmap, use estimate")
+    members, batched = members_of(policies), True
     model: Model
+    actor: Actor
     if isinstance(mdp, MonotoneMDP):
+        if members:
+            raise ValueError("a MonotoneMDP takes its policies as plain pytrees")
         weights, count = validator.as_stack(policies, "a MonotoneMDP's policies")
         model, actor = Ordered.of(mdp, tracing.like(weights)), Actor(weights=weights)
-        batched = True
+    elif isinstance(mdp, Env):
+        start = environment.trace_start(mdp)
+        if not members:
+            raise ValueError(
+                "an Env needs jaxmdp.Policies(act, weights), or a list of them, not "
+                f"{type(policies).__name__}"
+            )
+        actor = Networks.of(members, start[1].shapes)
+        model, count = Environment.of(mdp, start, actor.action), sum(actor.sizes)
     else:
         model = listed(mdp)
-        check = validator.check_policies if eager else validator.as_narrow_batch
-        batch, batched = check(mdp, policies)
-        actor, count = Choices(weights=batch, num_states=mdp.num_states), len(batch)
+        if members:
+            actor = Networks.of(members, INDEX)
+            validator.check_action(actor.action)
+            count, policies = sum(actor.sizes), None
+            if actor.deterministic:
+                policies = tabulate(actor, model)
+        if not members or policies is not None:
+            check = validator.check_policies if eager else validator.as_narrow_batch
+            batch, batched = check(mdp, policies)
+            actor, count = Choices(weights=batch, num_states=mdp.num_states), len(batch)
     if eager:
         model.check()
     return Chain(model=model, actor=actor, num_policies=count, batched=batched)
 
 
+def numbered(mdp: Any, chain: Chain) -> Chain:
+    """The chain that CFTP reads, whose states are listed or ordered."""
+    if chain.actor.remembers:
+        raise ValueError(
+            "a policy's memory is part of the state, and cannot be listed; pass "
+            "guarantee='asymptotic' to evaluate or estimate, on a table or an Env"
+        )
+    if not isinstance(mdp, Env):
+        return chain
+    if mdp.space is None:
+        raise ValueError(
+            "a finite-sample guarantee for an Env without episodes needs its space, a "
+            "jaxmdp.Box, and its reward_range; declare both, or pass "
+            "guarantee='asymptotic'"
+        )
+    if mdp.max_episode_steps is not None:
+        raise ValueError("only the sampler 'episodes' applies max_episode_steps")
+    return chain.replace(model=Boxed.of(mdp, chain.model))
+
+
 def listed(mdp: Any) -> Listed:
     """An `MDP`, before it has policies."""
-    check_model(mdp)
     is_table = isinstance(require_listed(mdp).params, DrawTables)
     return Table.of(mdp) if is_table else ListedSimulator.of(mdp)
 
@@ -42,17 +90,16 @@ def following(mdp: Any, policy: Any) -> Chain:
     """An `MDP` under one policy: its array, or a function `(key, state) -> action`."""
     if not callable(policy):
         return chain_of(require_listed(mdp), policy)
-    actor = Asked(
-        weights=(), function=tracing.trace_partial(policy, bits.ONE_KEY, INDEX)
-    )
+    actor = Networks.of([Policies(lambda key, s, _: policy(key, s), None)], INDEX)
     return Chain(model=listed(mdp), actor=actor, num_policies=1, batched=False)
 
 
 def check_model(mdp: Any) -> None:
     """Refuses what is no model at all."""
-    if not isinstance(mdp, MDP | MonotoneMDP):
-        raise ValueError(f"expected an MDP or a MonotoneMDP, not {type(mdp).__name__}")
-    reward_bounds(mdp)
+    if not isinstance(mdp, MDP | MonotoneMDP | Env):
+        raise ValueError(
+            f"expected an MDP or a MonotoneMDP or an Env, not {type(mdp).__name__}"
+        )
 
 
 def require_listed(mdp: Any) -> MDP:
@@ -69,6 +116,19 @@ def as_batch_of_one(mdp: Any, policy: Any) -> Any:
     return policy
 
 
+def names_of(policies: Any) -> list[str] | None:
+    """The names that `Policies` carry. Those without one get their index."""
+    members = members_of(policies)
+    if all(member.names is None for member in members):
+        return None
+    names: list[str] = []
+    for member in members:
+        arrays = [x for x in jax.tree.leaves(member.weights) if hasattr(x, "shape")]
+        count = len(arrays[0]) if arrays else len(jax.tree.leaves(member.weights)) or 1
+        names += member.names or map(str, range(len(names), len(names) + count))
+    return names
+
+
 def table_of(mdp: Any) -> TabularMDP | None:
     """The model, if its transitions are known."""
     return mdp if isinstance(mdp, TabularMDP) else None
@@ -80,4 +140,8 @@ def identity(mdp: Any) -> Any:
         return mdp.transitions, mdp.start
     if isinstance(mdp, MonotoneMDP):
         return mdp.params, mdp.bottom, mdp.top, mdp.reward_range
+    if isinstance(mdp, Env):
+        space = mdp.space and (mdp.space.low, mdp.space.high)
+        ranges = mdp.reward_range, mdp.return_range
+        return mdp.params, ranges, mdp.max_episode_steps or 0, space, str(mdp.ratios)
     return mdp.params, mdp.reward_range, mdp.action_mask, mdp.state_mask

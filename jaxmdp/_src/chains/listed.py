@@ -13,7 +13,7 @@ from jaxmdp._src.base.loops import take
 from jaxmdp._src.base.pytrees import STATIC, record
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.chains.actors import Choices
-from jaxmdp._src.chains.chain import Actor, ChainSpec, Model, Move, Noise
+from jaxmdp._src.chains.chain import Actor, ChainSpec, Model, Move, Noise, as_bounds
 from jaxmdp._src.chains.checks import check_count
 from jaxmdp._src.chains.simulator import Simulator, trace_step
 from jaxmdp._src.models.alias import AliasTable
@@ -37,12 +37,20 @@ class Listed(Model):
     def num_states(self) -> int:
         return self.spec.num_states
 
-    def screen(self, state: Array, action: Any) -> tuple[Array, Array]:
+    def screen(self, state: Array, action: Any) -> tuple[Any, Any]:
         return screen_actions(self, state, action)
 
     def status(self) -> Array:
         empty = self.state_mask is not None and ~jnp.any(self.state_mask)
         return jnp.maximum(Model.status(self), flag(empty, Status.INVALID_MODEL))
+
+    def named(self, state: Array) -> Any:
+        """States as the user knows them."""
+        return state
+
+    def limits(self) -> str:
+        """What a message says of a next state that is at fault."""
+        return f"num_states is {self.num_states}"
 
     def safe(self, state: Array) -> Array:
         """Replaces numbers past the last state by a state that occurs."""
@@ -64,7 +72,7 @@ def listing(mdp: MDP, **declared: Any) -> dict[str, Any]:
                 raise ValueError(f"{name} has shape {mask.shape}, but must be {shape}")
     return masks | {
         "spec": ChainSpec(num_states=states, **declared),
-        "reward_range": mdp.reward_range,
+        "reward_range": as_bounds(mdp.reward_range),
         "num_actions": actions,
         "terminal": getattr(mdp, "terminal", None),
     }
@@ -76,7 +84,7 @@ class ListedSimulator(Listed, Simulator):
 
     @classmethod
     def of(cls, mdp: MDP) -> "ListedSimulator":
-        step, declared = trace_step(mdp, INDEX, INDEX)
+        step, ends, declared = trace_step(mdp, INDEX, INDEX)
         if getattr(after := step.shapes[0], "shape", None) != ():
             raise ValueError(
                 "step must return the next state as one integer, its index"
@@ -85,10 +93,14 @@ class ListedSimulator(Listed, Simulator):
             raise ValueError(
                 f"step returned a {after.dtype} state, but it must be an integer"
             )
-        return cls(step=step, **listing(mdp, **declared))
+        return cls(step=step, **listing(mdp, **declared) | {"reward_range": ends})
+
+    def unchecked(self, noise: Noise, state: Array, action: Array) -> Move:
+        """`move`, with the next states as the user's `step` gave them."""
+        return self.simulate(bits.as_key(noise.move), state, action)
 
     def move(self, noise: Noise, state: Array, action: Array) -> Move:
-        result = self.simulate(bits.as_key(noise.move), state, action)
+        result = self.unchecked(noise, state, action)
         after = result.state.astype(int)
         valid = (after >= 0) & (after < self.num_states)
         after = jnp.where(valid, after.astype(jnp.int32), state)
@@ -110,6 +122,7 @@ class Table(Listed):
             "reward_shape": (),
             "episodic": mdp.params.episodic,
             "tabular": True,
+            "starts": True,
         }
         return cls(tables=mdp.params, **listing(mdp, **declared))
 
@@ -117,6 +130,9 @@ class Table(Listed):
         words = noise.move[0], noise.restart[0]
         after, reward, *ended = self.tables.draw(state, action, *words)
         return Move(after, reward, (*ended, None)[0], jnp.zeros_like(after))
+
+    def init(self, noise: Noise) -> Array:
+        return self.tables.draw_start(noise.restart[0])
 
     def status(self) -> Array:
         return jnp.maximum(Listed.status(self), self.tables.status)

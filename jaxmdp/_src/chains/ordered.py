@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmdp._src.base import bits
+from jaxmdp._src.base import bits, tracing
 from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.chains.chain import ChainSpec, Move, Noise
@@ -30,20 +30,18 @@ class Ordered(Simulator):
 
     @classmethod
     def of(cls, mdp: MonotoneMDP, policy: Any) -> "Ordered":
-        bottom, top = jax.tree.map(
-            lambda x: jnp.array(x, jnp.result_type(x)), (mdp.bottom, mdp.top)
-        )
+        bottom, top = tracing.as_arrays((mdp.bottom, mdp.top))
         if layout(bottom) != layout(top):
             raise ValueError(
                 f"bottom is {layout(bottom)} and top is {layout(top)}; they must match"
             )
-        step, declared = trace_step(mdp, bottom, policy)
+        step, rewards, declared = trace_step(mdp, bottom, policy)
         if layout(step.shapes[0]) != layout(bottom):
             raise ValueError(
                 f"step returned a state that is {layout(step.shapes[0])}, "
                 f"but bottom is {layout(bottom)}"
             )
-        spec, rewards = ChainSpec(ordered=True, **declared), mdp.reward_range
+        spec = ChainSpec(ordered=True, **declared)
         return cls(spec=spec, reward_range=rewards, step=step, bottom=bottom, top=top)
 
     def extremes(self, size: int) -> tuple[Any, Any]:

@@ -1,16 +1,18 @@
 """What every model that calls a user's `step` checks of it."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmdp._src.base import bits, tracing
-from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.pytrees import is_traced, record
 from jaxmdp._src.base.status import Status, flag
-from jaxmdp._src.chains.chain import Model, Move, reward_bounds
+from jaxmdp._src.chains.chain import Model, Move, as_bounds
 from jaxmdp._src.stats.intervals import rounding_slack
 
 
@@ -22,39 +24,102 @@ class Simulator(Model):
 
     def simulate(self, keys: Array, state: Any, action: Any) -> Move:
         """Checks the rewards, and leaves the states to each kind of model."""
-        after, reward, *ended = jax.vmap(self.step)(keys, state, action)
-        reward, (low, high) = jnp.asarray(reward, float), self.bounds()
-        slack = rounding_slack(low, high)
-        inside = (reward >= low - slack) & (reward <= high + slack)
-        fault = flag(~inside.reshape(len(keys), -1).all(1), Status.REWARD_OUT_OF_RANGE)
-        return Move(
-            after, reward, jnp.asarray(ended[0], bool) if ended else None, fault
+        after, reward, ended = jax.vmap(self.step)(keys, state, action)
+        fault = ~within(reward, *self.bounds()).reshape(len(keys), -1).all(1)
+        return Move(after, reward, ended, flag(fault, Status.REWARD_OUT_OF_RANGE))
+
+
+def within(values: Array, low: Array, high: Array, roundings: int = 1) -> Array:
+    """Where values are finite and in range. Either end may be infinite."""
+    ends = (jnp.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
+    slack, most = roundings * rounding_slack(*ends), jnp.finfo(values.dtype).max
+    least = jnp.maximum(low - slack, -most)
+    return (values >= least) & (values <= jnp.minimum(high + slack, most))
+
+
+def trace_step(mdp: Any, state: Any, action: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """`Simulator.step` for such a state and action, its range, and part of the spec."""
+    check_arguments("step", mdp.step, "key", "state", "action", "params")
+    metrics: list[str] = []
+
+    def step(*arguments: Any) -> Any:
+        results = mdp.step(*arguments)
+        if not isinstance(results, tuple | list) or len(results) not in (2, 3):
+            raise ValueError(
+                "step must return (next_state, reward), or those and episode_ended"
+            )
+        after, reward, *ended = results
+        if isinstance(reward, Mapping):
+            metrics[:] = reward
+            if not reward or any(map(jnp.ndim, reward.values())):
+                raise ValueError("each metric that step returns must be one number")
+            reward = [jnp.asarray(value, float) for value in reward.values()]
+        if ended and jnp.ndim(ended[0]):
+            raise ValueError("step must return episode_ended as one boolean")
+        flags = jnp.asarray(ended[0], bool) if ended else None
+        return after, jnp.asarray(reward, float), flags
+
+    traced = tracing.trace(step, bits.ONE_KEY, state, action, given=(mdp.params,))
+    shape, names = traced.shapes[1].shape, tuple(metrics) or None
+    declared = {"reward_shape": shape, "metrics": names}
+    ends = as_range("reward_range", mdp.reward_range, **declared)
+    return traced, ends, declared | {"episodic": traced.shapes[2] is not None}
+
+
+def as_range(name: str, given: Any, reward_shape: Any, metrics: Any) -> tuple[Any, Any]:
+    """`(low, high)` as arrays, which are infinite where nothing is declared."""
+    if isinstance(given, Mapping):
+        for unknown in given.keys() - set(metrics or ()):
+            raise ValueError(
+                f"{name} names {unknown!r}, but the metrics are {list(metrics or ())}"
+            )
+        pairs = [as_range(name, given.get(metric), (), None) for metric in metrics]
+        xp: Any = jnp if is_traced(pairs) else np
+        return xp.stack([low for low, _ in pairs]), xp.stack(
+            [high for _, high in pairs]
         )
+    low, high = as_bounds((None, None) if given is None else given, name)
+    if len(reward_shape) > 1 or not {low.shape, high.shape} <= {(), reward_shape}:
+        raise ValueError(
+            f"step returned a reward of shape {reward_shape}, which must be a scalar "
+            f"or a vector that matches {name}, of shapes {low.shape} and {high.shape}"
+        )
+    return low, high
 
 
-def trace_step(mdp: Any, state: Any, action: Any) -> tuple[Any, dict[str, Any]]:
-    """`Simulator.step` for one such state and action, and what it tells the spec."""
+def is_bounded(ends: tuple[Any, Any]) -> bool:
+    """Whether a range was declared in full. A traced one is checked later."""
+    return all(is_traced(end) or not np.isinf(end).any() for end in ends)
+
+
+def check_arguments(name: str, function: Any, *arguments: str) -> None:
+    """Raises unless a user's function takes these."""
     try:
-        inspect.signature(mdp.step, follow_wrapped=False).bind(*range(4))
+        inspect.signature(function, follow_wrapped=False).bind(*arguments)
     except TypeError as error:
         raise ValueError(
-            f"step must be a function of (key, state, action, params): {error}"
+            f"{name} must be a function of ({', '.join(arguments)}): {error}"
         ) from None
-    step = tracing.trace(mdp.step, bits.ONE_KEY, state, action, given=(mdp.params,))
-    if not isinstance(step.shapes, tuple | list) or len(step.shapes) not in (2, 3):
+
+
+def check_same(
+    function: str, found: Any, what: str, expected: Any, source: str
+) -> None:
+    """Raises unless a state that `function` returned could go round a loop."""
+    new, old = (
+        {jax.tree_util.keystr(k): v for k, v in jax.tree.leaves_with_path(layout(tree))}
+        for tree in (found, expected)
+    )
+    if len({jax.tree.structure(found), jax.tree.structure(expected)}) > 1:
         raise ValueError(
-            "step must return (next_state, reward), or those and episode_ended"
+            f"{function} returned a {what} that is {layout(found)}, but {source} is "
+            f"{layout(expected)}; both must have one structure"
         )
-    reward, *ended = (jax.eval_shape(jnp.asarray, x).shape for x in step.shapes[1:])
-    ends = [end.shape for end in reward_bounds(mdp)]
-    if len(reward) > 1 or not set(ends) <= {(), reward}:
+    for path in (path for path in new if new[path] != old[path]):
         raise ValueError(
-            f"step returned a reward of shape {reward}, which must be a scalar or a "
-            f"vector that matches reward_range, of shapes {ends[0]} and {ends[1]}"
+            f"{function} returned {what}{path} as {new[path]}, but in {source} it is "
+            f"{old[path]}; give both one dtype and shape, with .astype or jnp.zeros"
         )
-    if any(ended):
-        raise ValueError("step must return episode_ended as one boolean")
-    return step, {"reward_shape": reward, "episodic": bool(ended)}
 
 
 def layout(tree: Any) -> Any:

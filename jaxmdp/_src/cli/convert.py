@@ -23,8 +23,8 @@ def convert(
     outputs.check_suffix("TARGET", target, (".npz", ".csv", ".drn"))
     outputs.check_targets({"TARGET": target}, outputs.input_files([model], settings))
     from jaxmdp import io
+    from jaxmdp._src.base.wording import counted
     from jaxmdp._src.cli import sources
-    from jaxmdp._src.cli.wording import counted
     from jaxmdp._src.io.csv.write import write_csv
     from jaxmdp._src.io.reading import CostWarning, naming
 

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from jaxmdp._src.base.wording import printable
+
 BAD_INPUT = 2
 INCOMPLETE = 3
 
@@ -21,7 +23,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 def plain(text: str) -> Text:
     """Users' text as text: no markup, and control characters spelled out."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
+    return Text(printable(text))
 
 
 def _say(label: str, style: str, message: str) -> None:

@@ -1,7 +1,7 @@
 """Running a kernel on one device or many, in blocks of one compiled shape."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jaxmdp._src.samplers.protocol import Draws, Indices, Kernel, Lanes, in_bloc
 
 _AXIS = "lanes"
 _FEWEST_LANES = 64
+_UNLISTED_STEP_COST = 8  # In steps of a table.
 
 
 def check_devices(devices: Any) -> tuple[Any, ...]:
@@ -40,7 +41,7 @@ def _program(mesh: Mesh, tuning: Tuning) -> Any:
         (kernel, seed, chain), (copy, policy, hint) = shared, own
         lanes = Lanes(copy=copy, policy=policy, wanted=copy >= 0, hint=hint[0])
         draws, hint = kernel(seed, chain, lanes, tuning)
-        return draws, hint[None]
+        return draws.checked(), hint[None]
 
     everywhere, split = PartitionSpec(), PartitionSpec(_AXIS)
     sharded = jax.shard_map(
@@ -63,7 +64,13 @@ def _program(mesh: Mesh, tuning: Tuning) -> Any:
 class Pool:
     """A `Runner` for one chain. Devices take lanes in turn."""
 
-    def __init__(self, chain: Chain, devices: tuple[Any, ...]) -> None:
+    def __init__(
+        self, chain: Chain, devices: tuple[Any, ...], watch: Callable[[], None]
+    ) -> None:
+        """`watch` is called before each block, and may raise."""
+        self._watch, self._step_cost = watch, 1 + chain.actor.size / 4
+        if not (chain.spec.num_states or chain.spec.ordered):
+            self._step_cost += _UNLISTED_STEP_COST
         local = [d for d in devices if d.process_index == jax.process_index()]
         if not local:
             raise ValueError("devices must include one of this process")
@@ -89,6 +96,7 @@ class Pool:
             self._hints = np.full(count, hint, np.int32)
 
         def run(policy: Indices, copy: Indices) -> Draws:
+            self._watch()
             order = np.arange(len(copy))
             slots = order % count * size + order // count
             own = np.full(count * size, -1, np.int32), np.zeros(count * size, np.int32)
@@ -98,7 +106,8 @@ class Pool:
             draws, self._hints = jax.device_get(results)
             return jax.tree.map(lambda x: x[slots], draws).on_host()  # type: ignore[no-any-return]
 
-        each = min(size, max(_FEWEST_LANES, int(self._tuning.steps / cost)))
+        fewest = max(_FEWEST_LANES, 2 * self._tuning.slots * (self._step_cost > 1))
+        each = min(size, max(fewest, int(self._tuning.steps / cost / self._step_cost)))
         return in_blocks(run, policy, copy, each * count)
 
     def _place(self, tree: Any, spec: PartitionSpec) -> Any:

@@ -1,45 +1,63 @@
-"""Gains with intervals at a fixed number of copies, inside a compiled program."""
+"""Values with intervals at a fixed number of copies, inside a compiled program."""
 
+import dataclasses
 import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base import bits
-from jaxmdp._src.base.pytrees import where
+from jaxmdp._src.base.pytrees import is_traced, where
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.tuning import Tuning, tuning_for
 from jaxmdp._src.chains import checks, kinds
 from jaxmdp._src.chains.chain import Chain
-from jaxmdp._src.evaluation.results import Evaluation, episode_figures
+from jaxmdp._src.evaluation import choice
+from jaxmdp._src.evaluation.figures import as_fields, figures_of
+from jaxmdp._src.evaluation.results import Evaluation, Labels
+from jaxmdp._src.models.env import Env
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
+from jaxmdp._src.samplers import pairs
 from jaxmdp._src.samplers.cftp.kernel import ExactCopies
-from jaxmdp._src.samplers.protocol import Channels, Draws, Kernel, draw_traced
-from jaxmdp._src.stats.intervals import bracket_interval
+from jaxmdp._src.samplers.episodes import Episodes
+from jaxmdp._src.samplers.protocol import Channels, Draws, draw_traced
+from jaxmdp._src.stats.bounds import Guarantee, asymptotic_margin
+from jaxmdp._src.stats.intervals import bracket_interval, rounding_slack
 
 _SAMPLES_AT_ONCE = 2**22
+_HORIZON = 256
+_TAGS = {
+    "cftp": bits.Tag.COPIES,
+    "episodes": bits.Tag.EPISODES,
+    "pairs": bits.Tag.PAIRS,
+}
 
 
 def estimate(
     key: Array,
-    mdp: MDP | MonotoneMDP,
+    mdp: MDP | MonotoneMDP | Env,
     policies: Any,
     *,
     num_copies: int,
     delta: ArrayLike = 0.05,
-    horizon: ArrayLike = 256,
+    horizon: ArrayLike | None = None,
     laziness: float = checks.DEFAULT_LAZINESS,
-    max_depth: ArrayLike = checks.DEFAULT_MAX_DEPTH,
+    max_depth: ArrayLike | None = None,
+    guarantee: Guarantee = "finite-sample",
+    discount: ArrayLike | None = None,
 ) -> Evaluation:
-    """Unbiased gains from `num_copies` exact samples, with intervals. Traceable.
+    """Unbiased values from `num_copies` copies, with intervals. Traceable.
 
     With probability `1 - delta` all the intervals hold at once, provided that the
     policies and `num_copies` were chosen without looking at results from this key.
-    The other arguments are those of `sample`. A policy with several closed classes
-    runs to `max_depth` and gets DEPTH_EXCEEDED; for a table, `evaluate` handles it.
+    The other arguments are those of `evaluate`. A copy is an episode, a pair of runs
+    or an exact sample; `horizon` is by default 256 for the last, and a pilot's choice
+    for pairs. A policy with several closed classes runs to `max_depth` and gets
+    DEPTH_EXCEEDED: for a table, use `evaluate`.
 
     Example:
         >>> import jax, jaxmdp
@@ -49,28 +67,81 @@ def estimate(
         True
     """
     checks.check_key(key)
-    return _estimate(  # type: ignore[no-any-return]
+    chain = kinds.chain_of(mdp, policies)
+    name, chain = choice.choose(mdp, chain, guarantee, "auto", discount)
+    depth: Any = None if max_depth is None else checks.as_count("max_depth", max_depth)
+    kernel: Any
+    if name == "episodes":
+        kernel = Episodes.checked(chain, depth, discount)
+        if guarantee == "finite-sample":
+            kernel.check_bounded(chain)
+    elif name == "pairs":
+        lag = checks.as_count("horizon", pairs.LAG if horizon is None else horizon)
+        depth = pairs.DEFAULT_MAX_DEPTH if depth is None else depth
+        kernel = pairs.Pairs(horizon=lag, max_depth=depth)
+    else:
+        depth = checks.DEFAULT_MAX_DEPTH if depth is None else depth
+        steps = _HORIZON if horizon is None else horizon
+        name, kernel = "cftp", ExactCopies.checked(steps, depth, laziness)
+    result = _estimate(
         key,
-        kinds.chain_of(mdp, policies),
-        ExactCopies.checked(horizon, max_depth, laziness),
+        chain,
+        kernel,
         jnp.asarray(delta, float),
-        checks.check_count("num_copies", num_copies, most=checks.MAX_STEPS),
-        tuning_for(),
+        name=name,
+        count=checks.check_count("num_copies", num_copies, most=checks.MAX_STEPS),
+        guarantee=guarantee,
+        with_pilot=name == "pairs" and horizon is None,
+        tuning=tuning_for(),
     )
+    level = None if is_traced(delta) else float(np.asarray(delta))
+    labels = Labels(names=kinds.names_of(policies), delta=level)
+    return dataclasses.replace(result, _labels=labels)  # type: ignore[no-any-return]
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@functools.partial(
+    jax.jit, static_argnames=("name", "count", "guarantee", "with_pilot", "tuning")
+)
 def _estimate(
-    key: Array, chain: Chain, kernel: Kernel, delta: Array, count: int, tuning: Tuning
+    key: Array,
+    chain: Chain,
+    kernel: Any,
+    delta: Array,
+    *,
+    name: str,
+    count: int,
+    guarantee: Guarantee,
+    with_pilot: bool,
+    tuning: Tuning,
 ) -> Evaluation:
-    channels, total = (
-        Channels.of(chain.spec, *chain.model.bounds(), xp=jnp),
-        chain.num_policies,
-    )
+    total, seed = chain.num_policies, bits.seed_of(key, _TAGS[name])
+    if name == "episodes":
+        channels = kernel.channels(chain, jnp)
+    else:
+        channels = Channels.of_rates(chain, jnp)
+    pilot_steps = jnp.zeros(total)
+    if with_pilot:
+        kernel, pilot_steps = kernel.planned(key, chain, tuning)
 
     def for_group(group: Array) -> Evaluation:
-        draws = draw_traced(kernel, bits.seed_of(key), chain, group, 0, count, tuning)
-        return _summarise(draws, channels, delta, total)
+        draws = draw_traced(kernel, seed, chain, group, 0, count, tuning)
+        share = delta / (total * len(channels.low))
+        status = jnp.maximum(
+            draws.status.max(1),
+            flag(~((delta > 0) & (delta < 1)), Status.INVALID_INPUT),
+        )
+        fields, status = _figures(draws, status, channels, guarantee, share)
+        return Evaluation(
+            num_copies=jnp.full_like(status, count),
+            num_unfinished=(draws.status == Status.DEPTH_EXCEEDED).sum(1, jnp.int32),
+            status=status,
+            num_steps=draws.steps.sum(1) + pilot_steps[group],
+            truncated=None if draws.cut is None else draws.cut.mean(1),
+            guarantee=guarantee,
+            _sampler=name,
+            _certified=jnp.zeros_like(status, bool),
+            **fields,
+        )
 
     groups = min(total, -(-total * count // _SAMPLES_AT_ONCE))
     members = jnp.arange(groups * -(-total // groups), dtype=jnp.int32) % total
@@ -79,29 +150,30 @@ def _estimate(
     return chain.unbatched(results)  # type: ignore[no-any-return]
 
 
-def _summarise(
-    draws: Draws, channels: Channels, delta: Array, total: int
-) -> Evaluation:
-    low, high, spec = channels.low, channels.high, channels.spec
-    bad_delta = flag(~((delta > 0) & (delta < 1)), Status.INVALID_INPUT)
-    status = jnp.maximum(draws.status.max(1), bad_delta)
-    ok, values = draws.status == Status.OK, jnp.clip(draws.values, low, high)
-    below, above = (where(ok, values, end).swapaxes(1, 2) for end in (low, high))
-    bounds = bracket_interval(below, above, low, high, delta / (total * len(low)))
-    values = where(ok, values, jnp.nan)
+def _figures(
+    draws: Draws, status: Array, channels: Channels, guarantee: Guarantee, share: Array
+) -> tuple[dict[str, Any], Array]:
+    low, high, ok = channels.low, channels.high, draws.status == Status.OK
+    values, brackets = draws.values, guarantee == "finite-sample"
+    if brackets:  # The kernels refuse values out of range, so this is only rounding.
+        values = jnp.clip(values, low, high)
+    first = values[:, :1]
     # Centred, since a long float32 sum of large rewards would drift.
-    mean = values[:, 0] + (values - values[:, :1]).mean(1)
-    figures = where(status < Status.INVALID_INPUT, (mean, *bounds), jnp.nan)
-    gain: Any = [
-        x[:, : channels.num_rewards].reshape(-1, *spec.reward_shape) for x in figures
-    ]
-    end_rate: Any = [x[:, -1] for x in figures]
-    return Evaluation(
-        gain=gain[0],
-        lower=gain[1],
-        upper=gain[2],
-        num_copies=jnp.full_like(status, ok.shape[1]),
-        num_unfinished=(draws.status == Status.DEPTH_EXCEEDED).sum(1, jnp.int32),
-        status=status,
-        **(episode_figures(jnp, gain, end_rate) if spec.episodic else {}),
-    )
+    mean = first[:, 0] + ((values - first) / ok.shape[1]).sum(1)
+    if brackets:
+        below, above = (where(ok, values, end).swapaxes(1, 2) for end in (low, high))
+        lower, upper = bracket_interval(below, above, low, high, share)
+        more = jnp.maximum(channels.slack - rounding_slack(low, high), 0)
+        lower, upper = lower - more, upper + more
+        sound = jnp.isfinite(high - low).all()
+        status = jnp.maximum(status, flag(~sound, Status.INVALID_MODEL))
+    else:
+        margin = asymptotic_margin(values.swapaxes(1, 2), share)
+        lower = where(ok.all(1), jnp.clip(mean - margin, low, high), -jnp.inf)
+        upper = where(ok.all(1), jnp.clip(mean + margin, low, high), jnp.inf)
+    lost = ~jnp.isfinite(mean).all(1) | (jnp.isnan(lower) | jnp.isnan(upper)).any(1)
+    status = jnp.maximum(status, flag(lost & (status == Status.OK), Status.OVERFLOW))
+    means = where(ok.all(1), mean, jnp.nan), lower, upper
+    figures = figures_of(jnp, channels, means, brackets=brackets)
+    figures = where(status < Status.INVALID_INPUT, figures, jnp.nan)
+    return as_fields(channels, figures), status

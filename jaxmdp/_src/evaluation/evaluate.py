@@ -1,47 +1,46 @@
-"""Evaluating policies to a chosen precision, and picking the best."""
+"""Evaluating policies to a chosen precision, picking the best, and comparing."""
 
-import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax import Array
 
-from jaxmdp._src.base import bits
 from jaxmdp._src.base.files import PathLike
-from jaxmdp._src.chains import checks, kinds
-from jaxmdp._src.evaluation import driver
-from jaxmdp._src.evaluation.checkpoint import Checkpoint
-from jaxmdp._src.evaluation.devices import Pool, check_devices
+from jaxmdp._src.chains import checks
+from jaxmdp._src.evaluation import answers, preparation
+from jaxmdp._src.evaluation.choice import SamplerName
 from jaxmdp._src.evaluation.goals import Objective
-from jaxmdp._src.evaluation.identity import behaviour
-from jaxmdp._src.evaluation.results import Evaluation, Selection
+from jaxmdp._src.evaluation.preparation import Request, driver_for
+from jaxmdp._src.evaluation.results import Comparison, Evaluation, Selection
+from jaxmdp._src.models.env import Env
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
-from jaxmdp._src.models.policies import log_deterministic_policies
-from jaxmdp._src.samplers.cftp.pilot import HORIZONS
-from jaxmdp._src.samplers.cftp.sampler import Cftp
-from jaxmdp._src.samplers.protocol import Sampler
+from jaxmdp._src.stats.bounds import Guarantee
 
 
 def evaluate(
     key: Array,
-    mdp: MDP | MonotoneMDP,
+    mdp: MDP | MonotoneMDP | Env,
     policies: Any,
     *,
-    epsilon: float,
+    epsilon: Any,
     delta: float = 0.05,
-    max_depth: int = checks.DEFAULT_MAX_DEPTH,
+    max_depth: int | None = None,
     max_copies: int | None = None,
     devices: Sequence[Any] | None = None,
     on_progress: Callable[[Evaluation], object] | None = None,
-    objective: Objective = "step",
+    objective: Objective | None = None,
     laziness: float = checks.DEFAULT_LAZINESS,
     horizon: int | None = None,
     all_policies: bool = False,
     checkpoint: PathLike | None = None,
     policy_names: Sequence[str] | None = None,
+    guarantee: Guarantee = "finite-sample",
+    sampler: SamplerName = "auto",
+    discount: float | None = None,
+    progress: bool = False,
+    max_seconds: float | None = None,
 ) -> Evaluation:
-    """Samples until each policy's gain is known to within `epsilon`. Eager.
+    """Samples until each policy's value is known to within `epsilon`. Eager.
 
     With probability `1 - delta` all the intervals hold at once, in the result and in
     everything passed to `on_progress`, and each is at most `2 * epsilon` wide. For a
@@ -52,14 +51,18 @@ def evaluate(
         key: Fixes the samples. The result does not depend on the devices.
         mdp: The model.
         policies: As in `sample`.
-        epsilon: The absolute half-width to reach, for the `objective`.
+        epsilon: The absolute half-width to reach, for the `objective`. For several
+            metrics it may be a vector, or a dict that names those that matter.
         delta: The chance that any interval misses.
-        max_depth: As in `sample`.
+        max_depth: The most steps that a copy may take to merge, meet or end. By
+            default 2²⁴ for exact samples, and 2¹⁷ for pairs and for episodes that have
+            no time limit.
         max_copies: The most copies for each policy.
         devices: Those that share the copies, such as `jax.devices()`.
         on_progress: Called before sampling and after each round. Policies that are
             not yet done have the status INTERRUPTED.
-        objective: "step" for the gain, or "episode" for the return. With "episode", a
+        objective: "step" for the gain, or "episode" for the return, which is the
+            default for an `Env` with episodes and under a discount. On listed states a
             policy that may never finish gets NEVER_FINISHES and only its gain.
         laziness: As in `sample`.
         horizon: As in `sample`. By default a pilot chooses it.
@@ -67,7 +70,14 @@ def evaluate(
             over all such calls with this key, `delta`, `laziness` and `horizon`, so
             that you may search on the results. It takes more copies.
         checkpoint: A file that is written after each round, and resumed if it exists.
-        policy_names: For messages.
+        policy_names: For results and messages, in place of the policies' own.
+        guarantee: "finite-sample" needs bounds, and the error says which.
+            "asymptotic" needs none, and holds only in the limit of many copies.
+        sampler: "auto" chooses among "episodes", "pairs", "certified" and "cftp".
+        discount: Asks for the discounted return from the start, as `episode_return`.
+        progress: Shows a bar, with the time left, on standard error.
+        max_seconds: Returns the wider intervals reached by then, with the status
+            INTERRUPTED. It is checked between calls of the compiled program.
 
     Raises:
         ValueError: If the input is at fault.
@@ -80,26 +90,35 @@ def evaluate(
         >>> bool(result.lower < 2 / 3 < result.upper <= result.lower + 0.02)
         True
     """
-    return driver.run_evaluation(*_prepare(("evaluate", all_policies), **locals()))
+    request = Request(**locals())
+    return answers.evaluation(driver_for("evaluate", preparation.precision, request))
 
 
 def select_best(
     key: Array,
-    mdp: MDP | MonotoneMDP,
+    mdp: MDP | MonotoneMDP | Env,
     policies: Any,
     *,
-    epsilon: float,
+    epsilon: Any,
     delta: float = 0.05,
-    max_depth: int = checks.DEFAULT_MAX_DEPTH,
+    max_depth: int | None = None,
     max_copies: int | None = None,
     devices: Sequence[Any] | None = None,
     on_progress: Callable[[Evaluation], object] | None = None,
-    objective: Objective = "step",
+    objective: Objective | None = None,
     minimize: bool = False,
     laziness: float = checks.DEFAULT_LAZINESS,
     horizon: int | None = None,
     checkpoint: PathLike | None = None,
     policy_names: Sequence[str] | None = None,
+    guarantee: Guarantee = "finite-sample",
+    sampler: SamplerName = "auto",
+    discount: float | None = None,
+    progress: bool = False,
+    max_seconds: float | None = None,
+    metric: Any = None,
+    constraints: Any = None,
+    tolerance: Any = None,
 ) -> Selection:
     """Races the policies on shared samples, dropping each once it is beaten. Eager.
 
@@ -110,56 +129,60 @@ def select_best(
     The arguments and errors are those of `evaluate`. With `minimize`, rewards are
     costs. With the objective "episode", a policy that may never finish cannot win.
 
+    Args:
+        metric: The name, or the index, of the one to rank by. A number as `epsilon`
+            applies to it alone.
+        constraints: `{metric: (low, high)}`, with None for an open end. The winner
+            surely meets them, and is within `epsilon` of every policy that meets them
+            with `tolerance` to spare. If none is found to, `index` is None.
+        tolerance: A number, or a dict by metric. By default a twentieth of the limit.
+
     Example:
         >>> import jax, jaxmdp
         >>> mdp = jaxmdp.tabular([[[1.0], [1.0]]], [[5.0, 2.0]])
         >>> jaxmdp.select_best(jax.random.key(0), mdp, [[1], [0]], epsilon=0.1).index
         1
     """
-    return driver.run_selection(*_prepare(("select", minimize), **locals()), minimize)
+    request = Request(**locals())
+    return answers.selection(driver_for("select", preparation.race, request))
 
 
-def _prepare(
-    task: tuple[Any, ...],
+def compare(
     key: Array,
-    mdp: Any,
+    mdp: MDP | MonotoneMDP | Env,
     policies: Any,
-    devices: Any,
-    laziness: float,
-    horizon: int | None,
-    checkpoint: PathLike | None,
-    all_policies: bool = False,
-    minimize: bool = False,
-    **options: Any,
-) -> tuple[Sampler, driver.Settings, Checkpoint | None]:
-    settings = driver.Settings(**options)
-    checks.check_key(key)
-    if horizon is not None:
-        checks.check_count("horizon", horizon, most=checks.MAX_STEPS)
-    chain = kinds.chain_of(mdp, policies, eager=True)
-    if all_policies:
-        size = log_deterministic_policies(mdp, chain.actor.weights)
-        # The pilot picks the horizon for the policies that a search puts to it.
-        size += math.log(len(HORIZONS) if horizon is None else 1)
-        settings = dataclasses.replace(settings, log_class_size=size)
-    sampler = Cftp(
-        key,
-        chain,
-        settings.target,
-        Pool(chain, check_devices(devices)),
-        table=kinds.table_of(mdp),
-        laziness=checks.check_laziness(laziness),
-        horizon=horizon,
-    )
-    if checkpoint is None:
-        return sampler, settings, None
-    inputs = {
-        "key": bits.seed_of(key),
-        "model": kinds.identity(mdp),
-        "policies": chain.actor.weights,
-        "epsilon": settings.epsilon,
-        "delta": settings.delta,
-        "max_depth": settings.max_depth,
-        "options": (settings.objective, *task, laziness, horizon or 0),
-    }
-    return sampler, settings, Checkpoint(checkpoint, inputs, behaviour(chain))
+    *,
+    baseline: int | str = 0,
+    epsilon: Any,
+    delta: float = 0.05,
+    max_depth: int | None = None,
+    max_copies: int | None = None,
+    devices: Sequence[Any] | None = None,
+    on_progress: Callable[[Evaluation], object] | None = None,
+    objective: Objective | None = None,
+    laziness: float = checks.DEFAULT_LAZINESS,
+    horizon: int | None = None,
+    checkpoint: PathLike | None = None,
+    policy_names: Sequence[str] | None = None,
+    guarantee: Guarantee = "finite-sample",
+    sampler: SamplerName = "auto",
+    discount: float | None = None,
+    progress: bool = False,
+    max_seconds: float | None = None,
+) -> Comparison:
+    """Samples until each policy's difference from one of them is known. Eager.
+
+    Policies share each copy's luck, which cancels in their difference, so this needs
+    far fewer copies than separate intervals would. `baseline` is an index or a name,
+    and `epsilon` applies to the differences. The other arguments and the errors are
+    those of `evaluate`.
+
+    Example:
+        >>> import jax, jaxmdp
+        >>> mdp = jaxmdp.tabular([[[1.0], [1.0]]], [[5.0, 2.0]])
+        >>> found = jaxmdp.compare(jax.random.key(0), mdp, [[1], [0]], epsilon=0.1)
+        >>> found.difference, bool(found.lower[1] > 2.8)
+        (array([0., 3.]), True)
+    """
+    request = Request(**locals())
+    return answers.comparison(driver_for("compare", preparation.contrast, request))

@@ -6,15 +6,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxmdp._src.base.bits import Rows
 from jaxmdp._src.base.loops import take_rows
-from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.chains.chain import Chain, Noise
+from jaxmdp._src.chains.networks import Networks
 from jaxmdp._src.models.policies import acting_states
+from jaxmdp._src.samplers.unmet import as_numbers
 
 _PROBES = 64
+_STEPS = 8
 
 
 def behaviour(chain: Chain) -> Any:
     """Steps of the policies from a spread of states, on fixed keys. It is a format."""
+    if isinstance(chain.actor, Networks):
+        leaves = jax.tree.leaves(_some_steps(chain))
+        return np.concatenate([np.ravel(as_numbers(x)).astype(float) for x in leaves])
     if chain.spec.tabular:
         return np.zeros(0)
     index = np.arange(_PROBES) % chain.num_policies
@@ -30,3 +37,24 @@ def behaviour(chain: Chain) -> Any:
     keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _PROBES)
     move = jax.jit(type(chain.model).simulate)(chain.model, keys, state, action)
     return np.concatenate([np.ravel(x).astype(float) for x in jax.tree.leaves(move)])
+
+
+@jax.jit
+def _some_steps(chain: Chain) -> Any:
+    """A few steps only, since a chaotic model magnifies another device's rounding."""
+    chain, seed = chain.ready(), jnp.zeros(2, jnp.uint32)
+    copy = jnp.arange(max(_PROBES, chain.num_policies), dtype=jnp.int32)
+    walk = chain.walk(seed, Rows.FUTURE, copy, copy % chain.num_policies)
+    if chain.spec.starts:
+        state = chain.init(Noise.at(seed, Rows.ENTRY, copy, 0))
+    else:
+        states = jnp.flatnonzero(
+            acting_states(chain.model), size=copy.size, fill_value=chain.spec.num_states
+        )
+        state = chain.model.safe(states.astype(jnp.int32))
+
+    def step(state: Any, row: Any) -> Any:
+        move = walk(row, state)
+        return move.state, (move.reward, move.ended, move.action)
+
+    return state, jax.lax.scan(step, state, jnp.arange(_STEPS))

@@ -1,34 +1,77 @@
 """What evaluation returns."""
 
 import dataclasses
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxmdp._src.base.pytrees import STATIC, record
+import numpy as np
+
+from jaxmdp._src.base.pytrees import HOST, STATIC, is_traced, record
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.evaluation import tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Labels(NamedTuple):
+    """What only a reader needs. A result loses it on its way through jit."""
+
+    names: Any = None
+    figure: str | None = None
+    delta: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+class _Shown:
+    def __str__(self) -> str:
+        return tables.text(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Flat columns with a row for each policy, which `pandas.DataFrame` takes.
+
+        A metric's column is named like "gain[cost]".
+        """
+        return tables.columns(self)
+
+    def plot(self, *, title: str | None = None, sort: bool = True) -> "Figure":
+        """A matplotlib figure. Unless `sort`, policies keep their given order."""
+        module = importlib.import_module("jaxmdp._src.plot.results")
+        return module.figure_of(self, title=title, sort=sort)  # type: ignore[no-any-return]
 
 
 @record
-class Evaluation:
-    """Figures for each policy, `[P]`; a vector reward adds an axis F to its own.
+class Evaluation(_Shown):
+    """Figures for each policy, `[P]`, or dicts of those for named metrics.
 
-    Traceable functions fill it with JAX arrays, and eager ones with NumPy's float64.
-    With probability `1 - delta` all of its intervals hold at once.
+    A vector reward adds an axis F. Traceable functions fill it with JAX arrays, and
+    eager ones with NumPy's float64. With probability `1 - delta` all of its intervals
+    hold at once. It prints as a table.
 
     Attributes:
-        gain: The estimated long-run reward per step. NaN if the status is
-            DEPTH_EXCEEDED, since a mean of the finished copies would be biased. If
-            the interval is narrow enough in spite of some unfinished copies, they
-            count as the middle of the reward range.
+        gain: The estimated long-run reward per step; None under a discount. NaN if the
+            status is DEPTH_EXCEEDED, since a mean of the finished copies would be
+            biased. If the interval is narrow enough in spite of some unfinished copies,
+            they count as the middle of the range.
         lower: A lower bound on the gain, which holds even if copies were unfinished.
         upper: An upper bound, likewise.
         num_copies: How many copies were drawn.
         num_unfinished: How many of those ran out of depth.
         status: A `Status`.
-        episode_return: The mean total reward of an episode. This and the five fields
-            after it are None for a model without episodes.
-        episode_length: The mean number of steps. Its upper bound is infinite while
-            episodes might never finish.
+        episode_return: The mean total reward of an episode, discounted if asked. This
+            and the five fields after it are None for a model without episodes.
+        episode_length: The mean number of steps; None under a discount. Its upper bound
+            is infinite while episodes might never finish.
         all_policies: If false, the intervals hold only for policies that were chosen
             before any result from the same key or `SampleMatrix` was seen.
+        num_steps: Calls of the simulator, pilots included and idle lanes not. For
+            exact samples it is the one field that may vary with the devices.
+        truncated: The share of episodes that `max_episode_steps` cut, or None unless
+            the sampler is "episodes".
+        guarantee: "finite-sample", or "asymptotic".
     """
 
     gain: Any
@@ -44,14 +87,75 @@ class Evaluation:
     episode_length_lower: Any = None
     episode_length_upper: Any = None
     all_policies: bool = dataclasses.field(default=False, metadata=STATIC)
+    num_steps: Any = None
+    truncated: Any = None
+    guarantee: str = dataclasses.field(default="finite-sample", metadata=STATIC)
+    # Data, so that results whose pilots chose differently still stack as pytrees.
+    _certified: Any = dataclasses.field(default=None, repr=False)
+    _sampler: str = dataclasses.field(default="cftp", metadata=STATIC, repr=False)
+    _labels: Labels = dataclasses.field(default=Labels(), metadata=HOST, repr=False)
+
+    @property
+    def sampler(self) -> str:
+        """ "episodes", "pairs", "cftp", or "certified" if any policy's copies were."""
+        known = not is_traced(self._certified)
+        return "certified" if known and np.any(self._certified) else self._sampler
+
+
+class _OfEvaluation(_Shown):
+    evaluation: Evaluation
+
+    @property
+    def sampler(self) -> str:
+        """As in `Evaluation`."""
+        return self.evaluation.sampler
+
+    @property
+    def guarantee(self) -> str:
+        """As in `Evaluation`."""
+        return self.evaluation.guarantee
 
 
 @record
-class Selection:
-    """The `index` of the winner, and the `evaluation` of all P policies."""
+class Selection(_OfEvaluation):
+    """The winner, and the `evaluation` of all P policies. It prints as a table.
 
-    index: int
+    Attributes:
+        index: The winner's, or None if no policy was found safe.
+        status: INTERRUPTED if `max_seconds` ran out. Then `index` is only the leader so
+            far, or None if there is none, though every interval holds.
+        metric: What the policies were ranked by, or None for a scalar reward.
+    """
+
+    index: int | None
     evaluation: Evaluation
+    status: Status = dataclasses.field(default=Status.OK, metadata=STATIC)
+    metric: Any = dataclasses.field(default=None, metadata=STATIC)
+
+
+@record
+class Comparison(_OfEvaluation):
+    """Each policy's objective less the baseline's, `[P]`. It prints as a table.
+
+    With probability `1 - delta` its intervals and those of `evaluation` all hold.
+
+    Attributes:
+        difference: The estimate, or a dict of those for named metrics.
+        lower: A lower bound on the difference. Above 0, the policy earns more.
+        upper: An upper bound.
+        num_copies: How many copies each policy shared with the baseline.
+        status: A `Status`.
+        evaluation: The policies' own values, from the same copies.
+        baseline: Its index.
+    """
+
+    difference: Any
+    lower: Any
+    upper: Any
+    num_copies: Any
+    status: Any
+    evaluation: Evaluation
+    baseline: int = dataclasses.field(metadata=STATIC)
 
 
 class IncompleteError(RuntimeError):
@@ -63,37 +167,3 @@ class IncompleteError(RuntimeError):
 
     def __str__(self) -> str:
         return str(self.args[0])
-
-
-def episode_figures(
-    xp: Any, gain: tuple[Any, Any, Any], end_rate: tuple[Any, Any, Any]
-) -> dict[str, Any]:
-    """The episode fields, from (estimate, lower, upper) of the gain and the end rate.
-
-    With restarts, the gain is the mean return over the mean length, and episodes end
-    at the rate of one over the mean length. `xp` is NumPy or `jax.numpy`.
-    """
-
-    def inverse(rate: Any) -> Any:
-        return xp.where(rate <= 0, xp.inf, 1 / xp.where(rate <= 0, 1, rate))
-
-    def by_reward(steps: Any) -> Any:
-        return xp.expand_dims(steps, tuple(range(steps.ndim, gain[0].ndim)))
-
-    def least_return(reward: Any) -> Any:
-        steps = xp.where(reward > 0, by_reward(shortest), by_reward(longest))
-        # An episode that never ends may have any return while its gain is 0.
-        unknown = xp.isinf(steps) & (reward <= 0)
-        return xp.where(unknown, -xp.inf, reward * xp.where(unknown, 1, steps))
-
-    length, longest = inverse(end_rate[0]), inverse(end_rate[1])
-    shortest = xp.maximum(inverse(end_rate[2]), 1)
-    return {
-        "episode_return": gain[0]
-        * by_reward(xp.where(xp.isinf(length), xp.nan, length)),
-        "episode_return_lower": least_return(gain[1]),
-        "episode_return_upper": -least_return(-gain[2]),
-        "episode_length": length,
-        "episode_length_lower": shortest,
-        "episode_length_upper": longest,
-    }

@@ -12,7 +12,10 @@ from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.chains import checks
 from jaxmdp._src.chains.chain import Actor, Chain
 from jaxmdp._src.chains.listed import Listed, listing
-from jaxmdp._src.evaluation import driver
+from jaxmdp._src.evaluation import answers, metrics
+from jaxmdp._src.evaluation.driver import Driver, Settings
+from jaxmdp._src.evaluation.goals import Precision
+from jaxmdp._src.evaluation.race import Race
 from jaxmdp._src.evaluation.results import Evaluation, Selection
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import check_policies, log_deterministic_policies
@@ -126,7 +129,7 @@ class SampleMatrix:
         `max_depth` defaults to 64 S and at least 4,096, since a policy that cannot
         coalesce spends real calls. Raising it later wastes none.
         """
-        return driver.run_evaluation(*SampleMatrix._prepare(**locals()))
+        return answers.evaluation(SampleMatrix._driver(**locals()))
 
     def select_best(
         self,
@@ -141,7 +144,7 @@ class SampleMatrix:
         policy_names: Sequence[str] | None = None,
     ) -> Selection:
         """As `jaxmdp.select_best`, for policies chosen before any result was seen."""
-        return driver.run_selection(*SampleMatrix._prepare(**locals()), None, minimize)
+        return answers.selection(SampleMatrix._driver(**locals()))
 
     def save(self, path: PathLike, *, label: str = "") -> None:
         """Writes the settings and every entry, atomically.
@@ -174,26 +177,31 @@ class SampleMatrix:
                 )
         self._entries.extend(saved)
 
-    def _prepare(
+    def _driver(
         self,
         policies: Any,
+        epsilon: float,
         max_depth: int | None,
         all_policies: bool = False,
-        minimize: bool = False,
+        minimize: bool | None = None,
         **options: Any,
-    ) -> tuple[Stored, driver.Settings]:
+    ) -> Driver:
         batch, batched = check_policies(self.mdp, policies)
         if max_depth is None:
             max_depth = min(max(2**12, 64 * self.mdp.num_states), checks.MAX_STEPS)
         if all_policies:
             options["log_class_size"] = log_deterministic_policies(self.mdp, batch)
-        settings = driver.Settings(max_depth=max_depth, **options)
+        settings = Settings(max_depth=max_depth, **options)
         actor, count = Actor(weights=batch), len(batch)
         chain = Chain(
             model=self._model, actor=actor, num_policies=count, batched=batched
         )
         own = (self._settings[name] for name in ("seed", "horizon", "laziness"))
-        return Stored(chain, self._entries, max_depth, *own), settings
+        widths = metrics.by_metric(chain.spec, epsilon, "epsilon")
+        goal = Precision(epsilon=widths, objective="step")
+        if minimize is not None:
+            goal = Race(epsilon=widths, objective="step", minimize=minimize)
+        return Driver(Stored(chain, self._entries, max_depth, *own), settings, goal)
 
 
 def _no_step(*_: Any) -> NoReturn:

@@ -40,7 +40,7 @@ def draw_actions(key: Array, chain: Chain, state: Array) -> tuple[Array, Array]:
     state, status = _screen_states(chain.model, state)
     first, second = jax.random.bits(key, (2, state.size), jnp.uint32)
     chosen = chain.actor.select(jnp.zeros_like(state))
-    action, fault = chain.actor.act(chain.model, chosen, (first, second), state)
+    action, fault, _ = chain.actor.act(chain.model, chosen, (first, second), state)
     return action, jnp.maximum(jnp.maximum(status, chain.status), jnp.int32(fault))
 
 

@@ -58,7 +58,7 @@ def as_stack(weights: Any, name: str) -> tuple[Any, int]:
     if len(sizes := {shape[:1] for shape in shapes}) != 1 or sizes <= {(), (0,)}:
         raise ValueError(
             f"every leaf of {name} needs the same leading axis P, "
-            f"but their shapes are {shapes}"
+            f"but their shapes are {shapes}; Policies.stack joins separate policies"
         )
     return weights, shapes[0][0]
 
@@ -96,10 +96,15 @@ def policy_status(mdp: MDP, batch: Array) -> Array:
     )
 
 
-def screen_actions(mdp: Any, state: Array, action: Any) -> tuple[Array, Array]:
-    """Traceable. A function's actions, made safe to take, and their statuses."""
-    if getattr(action, "shape", None) != state.shape or action.dtype.kind not in "biu":
+def check_action(action: Any, ndim: int = 0) -> None:
+    """Raises unless each action is one integer."""
+    if getattr(action, "ndim", None) != ndim or action.dtype.kind not in "biu":
         raise ValueError("an action must be one integer")
+
+
+def screen_actions(mdp: Any, state: Any, action: Any) -> tuple[Array, Array]:
+    """Traceable. A function's actions, made safe to take, and their statuses."""
+    check_action(action, 1)
     action = action.astype(int)
     valid = (action >= 0) & (action < mdp.num_actions)
     action = jnp.where(valid, action, 0).astype(jnp.int32)
@@ -168,9 +173,7 @@ def random_policies(
 
 def log_deterministic_policies(mdp: Any, batch: Any) -> float:
     """The logarithm of how many there are. Refuses a `batch` that is not among them."""
-    if not isinstance(mdp, MDP) or (
-        batch.ndim == 3 and not np.isin(batch, (0, 1)).all()
-    ):
+    if batch is None or (batch.ndim == 3 and not np.isin(batch, (0, 1)).all()):
         raise ValueError(
             "all_policies covers only the deterministic policies of an MDP"
         )

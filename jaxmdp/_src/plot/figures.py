@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaxmdp._src.base.extras import import_extra
 from jaxmdp._src.base.files import PathLike, atomic_write
+from jaxmdp._src.base.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,8 +33,7 @@ def new_figure(width: float = 7.0, height: float = 4.0) -> "Figure":
 
 def literal(text: str) -> str:
     """Users' text as a label: no mathtext, and control characters spelled out."""
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return printable.replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def save(figure: "Figure", path: PathLike) -> None:

@@ -4,6 +4,7 @@ A *lane* is one (copy, policy) pair. Each gives C numbers, its *channels*.
 """
 
 import dataclasses
+import enum
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -15,7 +16,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.pytrees import record
-from jaxmdp._src.base.status import Status
+from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.transforms import call_in_turn
 from jaxmdp._src.base.tuning import Tuning
 from jaxmdp._src.chains.chain import Chain, ChainSpec
@@ -39,17 +40,41 @@ class Lanes:
 
 
 class Draws(NamedTuple):
-    """For each lane: `values [L, C]`, a status, and whatever else the kernel tells."""
+    """For each lane: `values [L, C]`, a status, and how many steps it took.
+
+    `detail` is whatever else a kernel tells its sampler, and `cut` is whether a time
+    limit ended an episode.
+    """
 
     values: Any
     status: Any
+    steps: Any
     detail: Any = None
+    cut: Any = None
+
+    def checked(self) -> "Draws":
+        """Traceable. With a status for sums that overflowed."""
+        lost = (self.status == Status.OK) & ~jnp.isfinite(self.values).all(-1)
+        return self._replace(
+            status=jnp.maximum(self.status, flag(lost, Status.OVERFLOW))
+        )
 
     def on_host(self) -> "Draws":
         """With values in float64, and NaN unless OK."""
         values = np.array(self.values, np.float64)
         values[self.status != Status.OK] = np.nan
         return self._replace(values=values)
+
+    def updated(self, lanes: Any, again: "Draws") -> "Draws":
+        """With some lanes drawn again. The steps of both tries count."""
+
+        def put(old: Any, new: Any) -> Any:
+            old = old.copy()
+            old[lanes] = new
+            return old
+
+        again = again._replace(steps=again.steps + self.steps[lanes])
+        return jax.tree.map(put, self, again)  # type: ignore[no-any-return]
 
 
 class Kernel(Protocol):
@@ -64,32 +89,52 @@ Runner = Callable[[Kernel, Any, Indices, Indices, float, int | None], Draws]
 """`run(kernel, seed, policy, copy, steps_a_lane, hint)`, on the devices."""
 
 
+class Layout(enum.Enum):
+    """What a copy's channels are."""
+
+    RATES = "mean rewards, then the rate of episode ends if there are episodes"
+    EPISODES = "an episode's returns, then its length"
+    DISCOUNTED = "discounted returns"
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Channels:
-    """A copy's mean rewards, then its rate of episode ends.
+    """What is known of a copy's values beforehand.
 
     Attributes:
-        low: `[C]`, the least value of each.
+        low: `[C]`, the least value of each; infinite if it is not declared.
         high: `[C]`, the greatest.
         slack: `[C]`, what rounding on the device may add.
     """
 
     spec: ChainSpec
+    layout: Layout
     low: Any
     high: Any
     slack: Any
 
     @classmethod
-    def of(cls, spec: ChainSpec, low: Any, high: Any, *, xp: Any = np) -> "Channels":
-        """From a reward's bounds. `xp` is NumPy, or `jax.numpy` while tracing."""
+    def of(
+        cls, spec: ChainSpec, layout: Layout, rewards: Any, last: Any, xp: Any
+    ) -> "Channels":
+        """From (low, high, slack) for the rewards, and for a last channel if any."""
+        low, high, slack = (
+            xp.append(
+                xp.broadcast_to(xp.asarray(own, float), spec.reward_shape),
+                xp.asarray([] if last is None else last[index], float),
+            )
+            for index, own in enumerate(rewards)
+        )
+        return cls(spec=spec, layout=layout, low=low, high=high, slack=slack)
 
-        def joined(reward: Any, end_rate: float) -> Any:
-            rewards = xp.broadcast_to(xp.asarray(reward, float), spec.reward_shape)
-            return xp.append(rewards, xp.full(int(spec.episodic), end_rate))
-
-        # A count over a horizon rounds only relatively, which the tally allows for.
-        slack = joined(rounding_slack(low, high), 0)
-        return cls(spec=spec, low=joined(low, 0), high=joined(high, 1), slack=slack)
+    @classmethod
+    def of_rates(cls, chain: Chain, xp: Any = np) -> "Channels":
+        """`xp` is NumPy, or `jax.numpy` while tracing."""
+        low, high = chain.model.bounds(xp)
+        slack = rounding_slack(low, high, xp) if chain.spec.bounded else 0
+        # A count over a horizon rounds only relatively, which the figures allow for.
+        ends = (0, 1, 0) if chain.spec.episodic else None
+        return cls.of(chain.spec, Layout.RATES, (low, high, slack), ends, xp)
 
     @property
     def span(self) -> Any:
@@ -99,16 +144,13 @@ class Channels:
     def num_rewards(self) -> int:
         return math.prod(self.spec.reward_shape)
 
-    def scaled(self, values: Floats) -> Floats:
-        """Maps `[..., C]` into [0, 1]."""
-        return ((values - self.low) / np.where(self.span > 0, self.span, 1)).clip(0, 1)  # type: ignore[no-any-return]
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Target:
-    """What is asked, as far as a sampler plans for it."""
+    """What is asked, as far as a sampler plans for it. `epsilon` is by metric."""
 
-    epsilon: float
+    epsilon: Floats
+    delta: float
     by_episode: bool
     max_depth: int
     name: Callable[[int], str]
@@ -116,23 +158,36 @@ class Target:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What a pilot found. A checkpoint keeps it.
+    """What a pilot found. A checkpoint keeps it. From `stuck` on, fields may be `[P]`.
 
     Attributes:
         cost: The steps that a copy is expected to take with this `horizon`.
-        stuck: `[P]`, the policies whose copies would not finish.
-        endless: `[P]`, those that are known to have episodes that never finish.
+        spent: The share of delta that the pilot used.
+        stuck: The policies whose copies would not finish.
+        endless: Those that are known to have episodes that never finish.
+        finishes: Those that are known to have none.
+        steps: The pilot's own.
+        widening: How far a copy's expectation may be off, as a share of its range.
+        start: For certified copies, like `burn_in` and its `odds` of holding.
     """
 
     horizon: int
     cost: float
+    spent: float = 0.0
     stuck: Any = False
     endless: Any = False
+    finishes: Any = False
+    steps: Any = 0
+    widening: Any = 0.0
+    start: Any = 0
+    burn_in: Any = 0
+    odds: Any = 0
 
 
 class Sampler(Protocol):
     """A batch of policies on one D."""
 
+    name: str
     chain: Chain
     channels: Channels
     first_round: int
@@ -142,6 +197,9 @@ class Sampler(Protocol):
 
     def draw(self, plan: Plan, policy: Indices, copy: Indices) -> Draws:
         """Independent copies, as `Draws.on_host`. Raises if the model is at fault."""
+
+    def shortfall(self, policy: int) -> str:
+        """Why that policy's copies did not finish, and what to try."""
 
 
 def draw_traced(
@@ -159,7 +217,7 @@ def draw_traced(
     lanes = Lanes(copy=copy, policy=policy, wanted=wanted, hint=jnp.int32(0))
     size = copy.size * (chain.spec.num_states or 16)
     draws = call_in_turn(
-        lambda: kernel(seed, chain, lanes, tuning)[0],
+        lambda: kernel(seed, chain, lanes, tuning)[0].checked(),
         side_by_side=tuning.sweep_particles // size,
     )
     return jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]), draws)  # type: ignore[no-any-return]

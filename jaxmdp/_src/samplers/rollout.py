@@ -10,7 +10,7 @@ from jax import Array
 from jaxmdp._src.base import loops
 from jaxmdp._src.base.pytrees import varying_like
 from jaxmdp._src.base.tuning import Tuning
-from jaxmdp._src.chains.chain import Move
+from jaxmdp._src.chains.chain import ChainSpec, Move
 
 Forward = Callable[[Array, Array], Callable[[Array, Any], Move]]
 """`forward(lane, real)` gives `step(row, state)` for a tile, as `Chains.walk` does."""
@@ -28,38 +28,42 @@ class Totals(NamedTuple):
         return Totals(value, (value - self.value) - corrected)
 
 
-class _Lane(NamedTuple):
+class Sums(NamedTuple):
+    """A tile of runs, with what they have earned."""
+
     state: Any
     reward: Totals
     ends: Array | None
     status: Array
 
+    @classmethod
+    def start(cls, spec: ChainSpec, state: Any, size: int) -> "Sums":
+        zero, none = jnp.zeros((size, *spec.reward_shape)), jnp.zeros(size, jnp.int32)
+        return cls(state, Totals(zero, zero), none if spec.episodic else None, none)
 
-def average_rewards(
-    forward: Forward, state: Any, todo: Array, horizon: Array, tuning: Tuning
-) -> tuple[Array, Array]:
-    """The `todo` lanes' mean rewards and rates of episode ends, and statuses."""
+    def after(self, move: Move) -> "Sums":
+        return Sums(
+            move.state,
+            self.reward.add(move.reward),
+            jax.tree.map(jnp.add, self.ends, move.ended),
+            jnp.maximum(self.status, move.status),
+        )
 
-    def update(index: Array, real: Array, tile: _Lane) -> _Lane:
+    def means(self, horizon: Array) -> Array:
+        """`[L, C]`: the rewards, and the rate of episode ends."""
+        totals = jax.tree.leaves((self.reward.value, self.ends))
+        return jnp.column_stack([total / horizon for total in totals])
+
+
+def run_on(
+    forward: Forward, sums: Sums, todo: Array, horizon: Array, tuning: Tuning
+) -> Sums:
+    """The `todo` lanes, `horizon` steps later."""
+
+    def update(index: Array, real: Array, tile: Sums) -> Sums:
         step = forward(index, real)
+        return loops.repeat(
+            horizon, tuning, lambda row, x: x.after(step(row, x.state)), tile
+        )
 
-        def advance(row: Array, lane: _Lane) -> _Lane:
-            result = step(row, lane.state)
-            return _Lane(
-                result.state,
-                lane.reward.add(result.reward),
-                jax.tree.map(jnp.add, lane.ends, result.ended),
-                jnp.maximum(lane.status, result.status),
-            )
-
-        return loops.repeat(horizon, tuning, advance, tile)
-
-    none = jnp.zeros(todo.size, jnp.int32)
-    shapes = jax.eval_shape(lambda: forward(none, todo)(none[0], state))
-    zero = jnp.zeros(shapes.reward.shape, shapes.reward.dtype)
-    start = _Lane(
-        state, Totals(zero, zero), None if shapes.ended is None else none, none
-    )
-    lanes = loops.update_where(todo, tuning, update, varying_like(start, todo))
-    totals = jax.tree.leaves((lanes.reward.value, lanes.ends))
-    return jnp.column_stack([total / horizon for total in totals]), lanes.status
+    return loops.update_where(todo, tuning, update, varying_like(sums, todo))

@@ -1,7 +1,7 @@
 """Confidence intervals for the mean of a fixed number of bounded observations."""
 
 import functools
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -28,9 +28,9 @@ class Interval:
     status: Array
 
 
-def rounding_slack(low: Array, high: Array) -> Array:
+def rounding_slack(low: Any, high: Any, xp: Any = jnp) -> Any:
     """How far float rounding may carry a value in `[low, high]`, or a mean of them."""
-    return 4 * float(np.finfo(low.dtype).eps) * jnp.maximum(jnp.abs(low), jnp.abs(high))
+    return 4 * float(np.finfo(low.dtype).eps) * xp.maximum(abs(low), abs(high))
 
 
 def mean_interval(

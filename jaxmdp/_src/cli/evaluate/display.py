@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import terminal, wording
+from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report
 from jaxmdp._src.plot import figures, intervals
 

@@ -9,8 +9,9 @@ import numpy as np
 import typer
 
 from jaxmdp import exact
+from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import sources, terminal, traits, wording
+from jaxmdp._src.cli import sources, terminal, traits
 from jaxmdp._src.cli.evaluate import display, sampled
 from jaxmdp._src.cli.evaluate.report import FIGURES, Columns, Report, exact_columns
 from jaxmdp._src.cli.evaluate.request import Request

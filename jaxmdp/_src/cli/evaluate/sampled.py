@@ -10,8 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import interrupts, terminal, traits, wording
+from jaxmdp._src.cli import interrupts, terminal, traits
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report, sampled_columns
 from jaxmdp._src.cli.evaluate.request import Request
 from jaxmdp._src.cli.traits import model_of
@@ -87,6 +88,7 @@ def _sampler(report: Report, problem: Problem) -> Callable[..., Any]:
         devices=jax.devices(),
         objective=report.objective,
         checkpoint=request.checkpoint,
+        sampler="cftp",
         **options,
     )
 

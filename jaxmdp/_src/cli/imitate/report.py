@@ -7,10 +7,10 @@ import typer
 
 from jaxmdp import io
 from jaxmdp._src.base.status import Status
+from jaxmdp._src.base.wording import counted, rounded
 from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.imitate.lesson import Lesson, Solver
 from jaxmdp._src.cli.imitate.run import Outcome
-from jaxmdp._src.cli.wording import counted, rounded
 from jaxmdp._src.plot import figures
 from jaxmdp._src.plot.apprenticeship import apprentice_figure
 

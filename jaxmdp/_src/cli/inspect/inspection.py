@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import terminal, traits, wording
+from jaxmdp._src.cli import terminal, traits
 from jaxmdp._src.cli.traits import model_of
 from jaxmdp._src.models.structure import chain_structure, class_periods
 from jaxmdp._src.models.table import TabularMDP

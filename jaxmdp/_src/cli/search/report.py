@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import terminal, wording
+from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.search.request import SearchRequest
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.iteration import Search

@@ -64,6 +64,12 @@ def _load_task(request: SearchRequest) -> Task:
 
 
 def _make_search(request: SearchRequest, task: Task) -> Search:
+    flat, _ = gaussians.flatten(gaussians.with_full_shapes(task.initial))
+    if not gaussians.is_proper(flat):
+        raise ValueError(
+            "the initial distribution must be finite and have a density; a "
+            "FullGaussian takes a lower triangular factor, not a covariance"
+        )
     search = iteration.make_search(
         jax.random.key(request.seed),
         task.cost_fn,
@@ -78,12 +84,6 @@ def _make_search(request: SearchRequest, task: Task) -> Search:
         num_steps=iteration.DEFAULT_STEPS,
         num_fresh_samples=request.fresh_samples,
     )
-    flat, _ = gaussians.flatten(task.initial)
-    if not gaussians.is_proper(flat):
-        raise ValueError(
-            "the initial distribution must be finite and have a density; a "
-            "FullGaussian takes a lower triangular factor, not a covariance"
-        )
     kept = {
         "--samples": search.window * search.num_samples * flat.mean.size,
         "--iterations": search.num_iterations * sum(map(np.size, vars(flat).values())),

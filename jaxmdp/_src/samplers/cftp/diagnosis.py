@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmdp._src.base import bits
 from jaxmdp._src.base.bits import Rows
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.chains.chain import Chain, Noise
+from jaxmdp._src.chains.ordered import everywhere
 from jaxmdp._src.models.policies import acting_states
 
 _WALKERS = 4096
@@ -63,24 +63,73 @@ def _explore(
 
 def example_of_fault(seed: Any, chain: Chain, policy: int, status: Status) -> str:
     """A step that shows the fault, to end a message with; empty if none turns up."""
-    if not chain.spec.num_states or chain.spec.tabular:
+    if chain.spec.ordered:
+        return _disorder(seed, chain, policy) if status == Status.NOT_MONOTONE else ""
+    if chain.spec.tabular:
         return ""
-    states = np.flatnonzero(acting_states(chain.model))
+    model, states = chain.model, np.flatnonzero(acting_states(chain.model))
     state = np.resize(states, max(_FAULT_PROBES, len(states))).astype(np.int32)
-    move, raw = jax.device_get(_probe(seed, chain, policy, state))
+    state, move, raw = jax.device_get(_probe(seed, chain, policy, state))
     for i in np.flatnonzero(move.status == status)[:1]:
-        limits = f"num_states is {chain.spec.num_states}"
+        limits = model.limits()
         if status == Status.REWARD_OUT_OF_RANGE:
-            limits = "reward_range is ({}, {})".format(*chain.model.reward_range)
-        return (
-            f": state {state[i]} and action {move.action[i]} gave next state "
-            f"{raw.state[i]} and reward {raw.reward[i]!s}, and {limits}"
-        )
+            limits = "reward_range is ({}, {})".format(*model.reward_range)
+        step = f": state {_shown(state, i)} and action {_shown(move.action, i)}"
+        if status in (Status.REWARD_OUT_OF_RANGE, Status.STATE_OUT_OF_RANGE):
+            step += (
+                f" gave next state {_shown(raw.state, i)} and reward "
+                f"{raw.reward[i]!s}, and {limits}"
+            )
+            return step
+        return f": in state {_shown(state, i)}"
     return ""
+
+
+def _shown(tile: Any, index: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index].tolist(), tile)
+
+
+def _disorder(seed: Any, chain: Chain, policy: int) -> str:
+    before, after, found = jax.device_get(_first_disorder(seed, chain, policy))
+    for i in np.flatnonzero(found)[:1]:
+        pairs = zip(
+            jax.tree.leaves_with_path(after[0]), jax.tree.leaves(after[1]), strict=True
+        )
+        for (path, low), high in pairs:
+            for place in np.argwhere(np.atleast_1d(low[i] > high[i]))[:1]:
+                part = jax.tree_util.keystr(path) + str(place.tolist()) * (low.ndim > 1)
+                return (
+                    f": on one key, states {_shown(before[0], i)} <= "
+                    f"{_shown(before[1], i)} went to {_shown(after[0], i)} and "
+                    f"{_shown(after[1], i)}, out of order in state{part}"
+                )
+    return ""
+
+
+@jax.jit
+def _first_disorder(seed: Array, chain: Chain, policy: Array) -> Any:
+    walker = jnp.arange(_WALKERS // 16, dtype=jnp.int32)
+    walk = chain.ready().walk(seed, Rows.PAST, walker, jnp.full_like(walker, policy))
+
+    def step(carry: Any) -> Any:
+        _, states, _, row = carry
+        after = tuple(walk(row, state).state for state in states)
+        return states, after, ~everywhere(jnp.less_equal, *after), row + 1
+
+    ends = chain.model.extremes(walker.size)
+    start = ends, ends, walker < 0, jnp.int32(0)
+    return lax.while_loop(lambda x: ~x[2].any() & (x[3] < _FAULT_PROBES), step, start)[
+        :3
+    ]
 
 
 @jax.jit
 def _probe(seed: Array, chain: Chain, policy: Array, state: Array) -> Any:
     chain, noise = chain.ready(), Noise.at(seed, Rows.PAST, jnp.arange(state.size), 0)
-    move = chain.step(noise, chain.actor.select(jnp.full_like(state, policy)), state)
-    return move, chain.model.simulate(bits.as_key(noise.move), state, move.action)
+    move = chain.step(
+        noise,
+        chain.actor.select(jnp.full(1 if chain.actor.heavy else state.size, policy)),
+        state,
+    )
+    model = chain.model
+    return model.named(state), move, model.unchecked(noise, state, move.action)

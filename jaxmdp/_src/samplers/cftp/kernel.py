@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxmdp._src.base import bits, loops
@@ -16,6 +17,7 @@ from jaxmdp._src.base.tuning import Tuning
 from jaxmdp._src.chains import checks
 from jaxmdp._src.chains.chain import Chain, Noise
 from jaxmdp._src.chains.checks import MAX_STEPS
+from jaxmdp._src.models.structure import Structure
 from jaxmdp._src.samplers import rollout
 from jaxmdp._src.samplers.cftp import monotone, particles
 from jaxmdp._src.samplers.protocol import Draws, Lanes
@@ -36,6 +38,11 @@ class ClosedClasses:
 
     labels: Any
     anchor: Any
+
+    @classmethod
+    def of(cls, found: Structure) -> "ClosedClasses":
+        anchor = np.where(found.num_classes == 1, (found.labels == 0).argmax(1), -1)
+        return cls(labels=found.labels, anchor=anchor.astype(np.int32))
 
 
 @record
@@ -70,18 +77,18 @@ class ExactCopies:
         lanes, status = varying_like((lanes, status), lanes, status, seed, chain, self)
         matrix = Matrix(seed, chain, lanes, self.laziness)
         find = self._between_extremes if chain.spec.ordered else self._from_every_state
-        states, status, hint = find(matrix, status, tuning)
+        states, status, steps, hint = find(matrix, status, tuning)
         todo = lanes.wanted & (status == Status.OK)
-        values, fault = rollout.average_rewards(
-            matrix.future, states[0], todo, self.horizon, tuning
-        )
-        return Draws(values, jnp.maximum(status, fault), states), hint
+        sums = rollout.Sums.start(chain.spec, states[0], todo.size)
+        sums = rollout.run_on(matrix.future, sums, todo, self.horizon, tuning)
+        status, steps = jnp.maximum(status, sums.status), steps + todo * self.horizon
+        return Draws(sums.means(self.horizon), status, steps, states), hint
 
     def _between_extremes(
         self, matrix: "Matrix", status: Array, tuning: Tuning
-    ) -> tuple[Any, Array, Array]:
+    ) -> tuple[Any, Array, Array, Array]:
         lanes = matrix.lanes
-        states, outcome, hint = monotone.coalesce(
+        states, outcome, steps, hint = monotone.coalesce(
             lambda lane: matrix.future(lane, None, Rows.PAST),
             matrix.chain.model,
             lanes.wanted & (status == Status.OK),
@@ -89,11 +96,11 @@ class ExactCopies:
             self.max_depth,
             tuning,
         )
-        return states, jnp.maximum(status, outcome), hint
+        return states, jnp.maximum(status, outcome), steps, hint
 
     def _from_every_state(
         self, matrix: "Matrix", status: Array, tuning: Tuning
-    ) -> tuple[Any, Array, Array]:
+    ) -> tuple[Any, Array, Array, Array]:
         model, lanes = matrix.chain.model, matrix.lanes
         origin: Callable[[Array, Array], Array] | None = None
         if self.classes is not None:
@@ -116,7 +123,7 @@ class ExactCopies:
         found = particles.coalesce(chains, todo, lanes.hint, self.max_depth, tuning)
         state = model.safe(jnp.where(todo, found.lowest, model.num_states))
         status = jnp.maximum(status, found.status(model.num_states))
-        return (state, found.highest), status, found.depth
+        return (state, found.highest), status, found.steps, found.depth
 
     def _within_class(
         self, matrix: "Matrix", classes: ClosedClasses, status: Array, tuning: Tuning

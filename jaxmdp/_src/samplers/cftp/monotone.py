@@ -19,6 +19,7 @@ class _Pair(NamedTuple):
     low: Any
     high: Any
     status: Array
+    steps: Array
 
 
 def coalesce(
@@ -28,8 +29,8 @@ def coalesce(
     first_depth: Array,
     max_depth: Array,
     tuning: Tuning,
-) -> tuple[Any, Array, Array]:
-    """Each `todo` lane's two states and status, and a depth to try next time."""
+) -> tuple[Any, Array, Array, Array]:
+    """Each `todo` lane's two states, status and steps, and a depth to try next time."""
     total = todo.sum(dtype=jnp.int32)
 
     def attempt(
@@ -48,9 +49,14 @@ def coalesce(
                     low.state,
                     high.state,
                     functools.reduce(jnp.maximum, faults, pair.status),
+                    pair.steps,
                 )
 
-            start = _Pair(*model.extremes(index.size), jnp.zeros_like(tile.status))
+            start = _Pair(
+                *model.extremes(index.size),
+                jnp.zeros_like(tile.status),
+                tile.steps + 2.0 * depth,
+            )
             pair = loops.repeat(depth, tuning, advance, varying_like(start, index))
             apart = flag(
                 ~everywhere(jnp.equal, pair.low, pair.high), Status.DEPTH_EXCEEDED
@@ -68,8 +74,12 @@ def coalesce(
             jnp.where(halfway, depth, good_depth),
         )
 
-    pairs = _Pair(*model.extremes(todo.size), jnp.zeros(todo.size, jnp.int32))
+    pairs = _Pair(
+        *model.extremes(todo.size),
+        jnp.zeros(todo.size, jnp.int32),
+        jnp.zeros(todo.size),
+    )
     depth = jnp.minimum(first_depth, max_depth)
     start = varying_like((pairs, todo, depth, depth), todo)
     pairs, _, _, depth = lax.while_loop(lambda carry: carry[1].any(), attempt, start)
-    return pairs[:2], pairs.status, depth
+    return pairs[:2], pairs.status, pairs.steps, depth

@@ -56,6 +56,7 @@ class Survivors(NamedTuple):
     lowest: Array
     highest: Array
     depth: Array
+    steps: Array  # Each lane's share of the work of its passes.
 
     def status(self, num_states: int) -> Array:
         fault = self.highest - num_states + int(Status.REWARD_OUT_OF_RANGE)
@@ -91,10 +92,13 @@ def coalesce(
             loops.put(found.lowest, target, new.lowest),
             loops.put(found.highest, target, new.highest),
             new.depth,
+            loops.put(found.steps, target, new.steps),
         )
 
     nothing = jnp.zeros(todo.size, jnp.int32)
-    start = varying_like(Survivors(nothing, nothing, first_depth), todo)
+    start = varying_like(
+        Survivors(nothing, nothing, first_depth, nothing.astype(jnp.float32)), todo
+    )
     return lax.fori_loop(jnp.zeros_like(chunks), chunks, run_chunk, start)  # type: ignore[no-any-return]
 
 
@@ -142,6 +146,7 @@ class _Chunk:
                     jnp.where(done, lowest, state.found.lowest),
                     jnp.where(done, highest, state.found.highest),
                     _next_first_depth(state.found.depth, run.settled_age, count, total),
+                    state.found.steps + state.todo * run.work,
                 ),
                 state.todo & ~done,
                 jnp.minimum(jnp.where(completed, deeper, run.settled_age), max_depth),
@@ -154,7 +159,7 @@ class _Chunk:
             owner=jnp.zeros(todo.size * self.stride, jnp.int32),
             live=zero,
         )
-        found = Survivors(nothing, nothing, first_depth)
+        found = Survivors(nothing, nothing, first_depth, nothing.astype(jnp.float32))
         start = _Attempts(swarm, found, todo, jnp.minimum(first_depth, max_depth), zero)
         start = varying_like(start, todo)
         return lax.while_loop(lambda state: state.todo.any(), attempt, start).found

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.samplers.protocol import Channels, Draws, Indices
+from jaxmdp._src.samplers.protocol import Channels, Draws, Indices, Target
 from jaxmdp._src.stats.sequences import Floats
 
 HORIZONS = 2 ** np.arange(21)
@@ -57,7 +57,7 @@ def typical_depths(
     return depths
 
 
-def steps_per_sample(depth: float, particles: int) -> float:
+def steps_per_sample(depth: Any, particles: int) -> Any:
     """Roughly what one exact sample costs, when that many particles start."""
     return 3 * particles + depth * (1 + math.log(particles)) / 2
 
@@ -67,33 +67,32 @@ def choose_horizon(
     policies: Indices,
     depths: Indices,
     channels: Channels,
+    asked: Target,
     *,
     multichain: NDArray[np.bool_],
-    particles: int,
-    max_depth: int,
-    epsilon: float,
-    by_episode: bool,
+    costs: Floats,
 ) -> int:
-    """The horizon that should take `policies` to `epsilon` in about the fewest steps.
+    """The horizon that should take `policies` to epsilon in about the fewest steps.
 
-    `depths` has an entry for each of `policies`; `multichain` is indexed by policy.
+    `depths` has an entry for each of `policies`; `multichain` and `costs`, the steps
+    before a copy's rewards, are indexed by policy.
     """
     # A spread of the policies that includes the slowest, which cost the most.
     some = np.argsort(-depths, kind="stable")[:: -(-len(policies) // _NOISE_POLICIES)]
     work = np.zeros(len(HORIZONS))
     for depth in np.unique(depths[some]).tolist():
         alike = policies[some[depths[some] == depth]]
-        length, cap = min(max(depth, 256), 2**16), min(16 * depth, max_depth)
+        length, cap = min(max(depth, 256), 2**16), min(16 * depth, asked.max_depth)
         short, long = (
             _runs(draw, alike, channels, steps, depth, cap)
             for steps in (length, 2 * length)
         )
         variance = _variances(short, long, length, multichain[alike])
         mean = channels.low + channels.span * np.ma.filled(long.mean(1), 0.5)
-        target = _targets(mean, channels, epsilon, by_episode, length)[..., None]
+        target = _targets(mean, channels, asked, length)[..., None]
         # The two terms of a Bernstein bound, without the logarithm that they share.
-        copies = (2 * variance / target**2 + 0.6 / target).max(1).sum(0)
-        work += (steps_per_sample(depth, particles) + HORIZONS) * copies
+        copies = (2 * variance / target**2 + 0.6 / target).max(1)
+        work += ((costs[alike, None] + HORIZONS) * copies).sum(0)
     # A pilot misses rare excursions and so understates the noise. Err on the long side.
     return int(HORIZONS[work <= _TOLERATED_WORK * work.min()].max())
 
@@ -104,7 +103,8 @@ def _runs(
     """Scaled means `[P, copies, C]` over `length` steps, masked where unfinished."""
     policy = np.repeat(policies, _NOISE_COPIES)
     copy = np.tile(np.arange(_NOISE_COPIES), len(policies))
-    values = channels.scaled(draw(policy, copy, length, depth, cap).values)
+    values = draw(policy, copy, length, depth, cap).values - channels.low
+    values = (values / np.where(channels.span > 0, channels.span, 1)).clip(0, 1)
     return np.ma.masked_invalid(values).reshape(len(policies), _NOISE_COPIES, -1)
 
 
@@ -125,16 +125,23 @@ def _variances(
     return np.asarray(between[..., None] + within[..., None] / HORIZONS)
 
 
-def _targets(
-    mean: Floats, channels: Channels, epsilon: float, by_episode: bool, length: int
-) -> Floats:
+def _targets(mean: Floats, channels: Channels, asked: Target, length: int) -> Floats:
     """The half-width `[P, C]` that each channel needs, as a share of its range."""
-    needed = np.full(mean.shape, epsilon)
-    if by_episode:
+    count = channels.num_rewards
+    needed = np.full(mean.shape, np.inf)
+    needed[:, :count] = asked.epsilon[:count]
+    if asked.by_episode:
         rate = np.maximum(mean[:, -1:], 1 / length)
-        size = np.abs(mean[:, :-1]).max(1, keepdims=True) / rate
+        sizes = np.maximum(np.abs(mean[:, :-1]) / rate / asked.epsilon[:count], 1)
         needed *= rate / 2
-        needed[:, -1:] /= np.maximum(size, epsilon)
-    elif channels.spec.episodic:
-        needed[:, -1] = 1
-    return np.asarray(needed / np.maximum(channels.span, needed))
+        needed[:, -1:] = rate / 2 / sizes.max(1, keepdims=True)
+    for (_, above, below), epsilon in zip(
+        channels.spec.ratios, asked.epsilon[count:], strict=True
+    ):
+        size = np.maximum(
+            np.abs(mean[:, below]), channels.span[below] / length + 1e-300
+        )
+        ratio = np.maximum(np.abs(mean[:, above]) / size / epsilon, 1e-300)
+        needed[:, above] = np.minimum(needed[:, above], epsilon * size / 2)
+        needed[:, below] = np.minimum(needed[:, below], size / 2 / ratio)
+    return np.asarray(1 / np.maximum(channels.span / needed, 1))

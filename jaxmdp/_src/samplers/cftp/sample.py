@@ -1,5 +1,6 @@
 """Exact samples from the stationary laws of a batch of policies."""
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -15,6 +16,7 @@ from jaxmdp._src.base.status import Status
 from jaxmdp._src.base.tuning import Tuning, tuning_for
 from jaxmdp._src.chains import checks, kinds
 from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.models.env import Env
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.samplers.cftp.kernel import ExactCopies
 from jaxmdp._src.samplers.protocol import draw_traced
@@ -26,7 +28,7 @@ class Samples:
 
     Attributes:
         state: Drawn from the stationary law, or -1 unless `status` is OK. For a
-            `MonotoneMDP`, a pytree of such arrays.
+            `MonotoneMDP` or an `Env`, a pytree of such arrays.
         reward: The mean over `horizon` steps from `state`, or NaN likewise.
         reward_low: `reward`, or the least reward where the depth ran out. Its
             expectation is never above the gain. NaN if the input was at fault.
@@ -46,7 +48,7 @@ class Samples:
 
 def sample(
     key: Array,
-    mdp: MDP | MonotoneMDP,
+    mdp: MDP | MonotoneMDP | Env,
     policies: Any,
     *,
     num_copies: int,
@@ -63,16 +65,17 @@ def sample(
 
     Args:
         key: Fixes the sample matrix D.
-        mdp: The model.
+        mdp: The model. An `Env` needs a `space`.
         policies: Integer `[P, S]` or float `[P, S, A]`. Without the P axis, the
-            results have none either.
+            results have none either. Or `Policies`, or a list of them.
         num_copies: N. Static.
         first_copy: The index of the first copy, to continue an earlier call.
         horizon: How many steps of reward each copy averages.
         laziness: The chance of holding still at each step in the past. It leaves the
             stationary law as it is, and lets periodic chains merge. Static. A
             `MonotoneMDP` ignores it.
-        max_depth: How far into the past a copy may look.
+        max_depth: How far into the past a copy may look. A policy with several closed
+            classes runs to it in vain; for a table, `evaluate` handles those.
 
     Example:
         >>> import jax, jaxmdp
@@ -82,7 +85,7 @@ def sample(
         0.7
     """
     checks.check_key(key)
-    chain = kinds.chain_of(mdp, policies)
+    chain = kinds.numbered(mdp, kinds.chain_of(mdp, policies))
     most = checks.MAX_STEPS // chain.num_policies
     num_copies = checks.check_count("num_copies", num_copies, most=most)
     first = checks.as_count("first_copy", first_copy, least=0, most=2**31 - num_copies)
@@ -109,6 +112,8 @@ def sample_chain(
     rewards = draws.values[..., : math.prod(chain.spec.reward_shape)]
     reward = jnp.clip(rewards.reshape(ok.shape + chain.spec.reward_shape), low, high)
     state = draws.detail[0]
+    if chain.spec.num_states:
+        state = jax.vmap(chain.model.named)(state)
     rate = draws.values[..., -1] if chain.spec.episodic else None
     samples = Samples(
         state=where(ok, state, jax.tree.map(lambda x: jnp.astype(-1, x.dtype), state)),
@@ -118,4 +123,8 @@ def sample_chain(
         episode_end_rate=where(ok, rate, jnp.nan),
         status=draws.status,
     )
+    if chain.spec.metrics:
+        names = ("reward", "reward_low", "reward_high")
+        named = {name: chain.spec.shaped(getattr(samples, name)) for name in names}
+        samples = dataclasses.replace(samples, **named)
     return chain.unbatched(samples)

@@ -1,5 +1,6 @@
 """The `cftp` sampler: every copy starts from an exact sample of its own."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxmdp._src.base.status import Status
 from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.models import structure
 from jaxmdp._src.models.table import TabularMDP
+from jaxmdp._src.samplers import faults
 from jaxmdp._src.samplers.cftp import diagnosis, pilot
 from jaxmdp._src.samplers.cftp.kernel import ClosedClasses, ExactCopies
 from jaxmdp._src.samplers.protocol import Channels, Draws, Indices, Plan, Runner, Target
@@ -18,6 +20,7 @@ from jaxmdp._src.samplers.protocol import Channels, Draws, Indices, Plan, Runner
 class Cftp:
     """A `Sampler`. With the model's `table`, it knows each policy's closed classes."""
 
+    name = "cftp"
     first_round = 64
 
     def __init__(
@@ -33,37 +36,30 @@ class Cftp:
     ) -> None:
         self.chain, self._target, self._run = chain, target, run
         self._table, self._laziness, self._horizon = table, laziness, horizon
-        self.channels = Channels.of(chain.spec, *chain.model.bounds())
+        self.channels = Channels.of_rates(chain)
         self._seed = np.asarray(bits.seed_of(key))
         self._pilot_seed = np.asarray(bits.seed_of(key, bits.Tag.PILOT))
         self._particles = chain.spec.num_states or 2
+        self._pilot_steps = np.zeros(chain.num_policies)
         self._hint: int | None = None
         self._structure = self._classes = None
         if table is not None:
-            found = structure.chain_structure(table, chain.actor.weights)
-            anchor = np.where(found.num_classes == 1, (found.labels == 0).argmax(1), -1)
-            self._classes = ClosedClasses(labels=found.labels, anchor=np.int32(anchor))
-            self._structure = found
+            self._structure = structure.chain_structure(table, chain.actor.weights)
+            self._classes = ClosedClasses.of(self._structure)
 
     def plan(self) -> Plan:
         count, found = self.chain.num_policies, self._structure
-        endless, multichain, periodic = np.zeros((3, count), bool)
+        finishes, endless, multichain, periodic = np.zeros((4, count), bool)
         if self._table is not None and found is not None:
-            endless = self.chain.spec.episodic & ~found.finishes
-            multichain = found.num_classes > 1
+            finishes, multichain = found.finishes, found.num_classes > 1
+            endless = self.chain.spec.episodic & ~finishes
             if not self._laziness:
                 periods = structure.class_periods(self._table, self.chain.actor.weights)
                 periodic = np.array([min(own) > 1 for own in periods])
-        depths = np.zeros(count, np.int64)
-        depths[~periodic] = pilot.typical_depths(
-            self._draw_pilot,
-            np.flatnonzero(~periodic),
-            self._target.max_depth,
-            max(2**12, 4 * self._particles),
-            self._is_trapped,
-        )
+        depths, costs = self._find_depths(np.flatnonzero(~periodic), multichain)
+        known = {"endless": endless, "finishes": finishes, "steps": self._pilot_steps}
         if not depths.any():
-            return Plan(horizon=1, cost=1.0, stuck=True, endless=endless)
+            return Plan(horizon=1, cost=1.0, stuck=True, **known)  # type: ignore[arg-type]
         finishing = (depths > 0) & ~endless
         by_episode = self._target.by_episode and finishing.any()
         policies = np.flatnonzero(finishing if by_episode else depths)
@@ -72,27 +68,57 @@ class Cftp:
             policies,
             depths[policies],
             self.channels,
+            dataclasses.replace(self._target, by_episode=bool(by_episode)),
             multichain=multichain,
-            particles=self._particles,
-            max_depth=self._target.max_depth,
-            epsilon=self._target.epsilon,
-            by_episode=bool(by_episode),
+            costs=costs,
         )
-        self._hint = typical = int(depths[depths > 0].mean())
-        cost = pilot.steps_per_sample(typical, self._particles) + horizon
-        return Plan(horizon=horizon, cost=cost, stuck=depths == 0, endless=endless)
+        self._hint = int(depths[depths > 0].mean())
+        cost = float(costs[depths > 0].mean()) + horizon
+        return Plan(horizon=horizon, cost=cost, stuck=depths == 0, **known)  # type: ignore[arg-type]
+
+    def _find_depths(self, policies: Indices, multichain: Any) -> tuple[Any, Any]:
+        """`[P]` each: a typical depth, or 0; and the steps before a copy's rewards."""
+        depths = np.zeros(self.chain.num_policies, np.int64)
+        depths[policies] = pilot.typical_depths(
+            self._draw_pilot,
+            policies,
+            self._target.max_depth,
+            max(2**12, 4 * self._particles),
+            self._is_trapped,
+        )
+        return depths, pilot.steps_per_sample(depths, self._particles)
 
     def draw(self, plan: Plan, policy: Indices, copy: Indices) -> Draws:
         hint, self._hint = self._hint, None
         kernel = self._kernel(plan.horizon, self._target.max_depth)
         return self._checked(kernel, self._seed, policy, copy, plan.cost, hint)
 
+    def shortfall(self, policy: int) -> str:
+        return Status.DEPTH_EXCEEDED.message
+
     def _draw_pilot(
         self, policy: Indices, copy: Indices, horizon: int, depth: int, cap: int
     ) -> Draws:
+        return self._draw_exact(self._pilot_seed, policy, copy, horizon, depth, cap)
+
+    def _draw_exact(
+        self,
+        seed: Any,
+        policy: Indices,
+        copy: Indices,
+        horizon: int,
+        depth: int,
+        cap: int,
+    ) -> Draws:
         cost = pilot.steps_per_sample(depth, self._particles) + horizon
         kernel = self._kernel(horizon, cap)
-        return self._checked(kernel, self._pilot_seed, policy, copy, cost, depth)
+        return self._counted(
+            policy, self._checked(kernel, seed, policy, copy, cost, depth)
+        )
+
+    def _counted(self, policy: Indices, seen: Draws) -> Draws:
+        np.add.at(self._pilot_steps, policy, seen.steps)
+        return seen
 
     def _kernel(self, horizon: int, cap: int) -> ExactCopies:
         return ExactCopies(
@@ -104,11 +130,9 @@ class Cftp:
 
     def _checked(self, kernel: Any, seed: Any, policy: Indices, *rest: Any) -> Draws:
         seen = self._run(kernel, seed, policy, *rest)
-        for lane in np.flatnonzero(seen.status >= Status.INVALID_INPUT)[:1]:
-            status, index = Status(seen.status[lane]), policy[lane]
-            example = diagnosis.example_of_fault(seed, self.chain, index, status)
-            name = self._target.name(index)
-            raise ValueError(f"under {name}, {status.message}{example}")
+        for lane, status, start in faults.found(seen, policy, self._target):
+            example = diagnosis.example_of_fault(seed, self.chain, policy[lane], status)
+            raise ValueError(start + example)
         return seen
 
     def _is_trapped(self, policy: int, lane: int, seen: Draws) -> bool:

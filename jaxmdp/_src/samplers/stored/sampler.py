@@ -14,7 +14,14 @@ from jaxmdp._src.base.bits import Purpose, Rows
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.models.policies import acting_states
-from jaxmdp._src.samplers.protocol import Channels, Draws, Indices, Plan, in_blocks
+from jaxmdp._src.samplers.protocol import (
+    Channels,
+    Draws,
+    Indices,
+    Layout,
+    Plan,
+    in_blocks,
+)
 from jaxmdp._src.samplers.stored.entries import Entries
 
 _PARTICLES = 2**18
@@ -31,13 +38,16 @@ class Stored:
     horizon: int
     laziness: float
     first_round: int = 4
+    name: str = "cftp"
 
     def __post_init__(self) -> None:
-        low, high = np.asarray(self.chain.model.reward_range)[:, None]
+        low, high = self.chain.model.reward_range
         self._words = np.random.SeedSequence(self.seed).generate_state(2)[:, None]
         # Enough for rewards that were computed in float32.
         slack = (high - low) * 4 * float(np.finfo(np.float32).eps)
-        self.channels = Channels(spec=self.chain.spec, low=low, high=high, slack=slack)
+        self.channels = Channels.of(
+            self.chain.spec, Layout.RATES, (low, high, slack), None, np
+        )
 
     def plan(self) -> Plan:
         cost = self.horizon + 8.0 * self.chain.spec.num_states
@@ -48,6 +58,7 @@ class Stored:
         return in_blocks(self._draw_block, policy, copy, most)
 
     def _draw_block(self, policy: Indices, copy: Indices) -> Draws:
+        known = len(self.entries)
         state = self._coalesce(policy, copy)
         done = state >= 0
         policy, copy, state, total = policy[done], copy[done], state[done], 0.0
@@ -56,7 +67,12 @@ class Stored:
             state, total = found["next_state"], total + found["reward"]
         values = np.full((len(done), 1), np.nan)
         values[done, 0] = total / self.horizon
-        return Draws(values, np.where(done, Status.OK, Status.DEPTH_EXCEEDED))
+        # Lanes share their calls, so each is given an equal part.
+        calls = np.diff(np.linspace(known, len(self.entries), len(done) + 1).round())
+        return Draws(values, np.where(done, Status.OK, Status.DEPTH_EXCEEDED), calls)
+
+    def shortfall(self, policy: int) -> str:
+        return Status.DEPTH_EXCEEDED.message
 
     def _coalesce(self, policy: Indices, copy: Indices) -> Indices:
         """Each lane's exact sample, or -1 if `max_depth` was not enough."""

@@ -55,3 +55,8 @@ def interval_text(lower: float, upper: float, decimals: int) -> tuple[str, str]:
         rounded(lower, decimals, decimal.ROUND_FLOOR),
         rounded(upper, decimals, decimal.ROUND_CEILING),
     )
+
+
+def printable(text: str) -> str:
+    """Users' text, with control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

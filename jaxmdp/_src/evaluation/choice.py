@@ -1,0 +1,54 @@
+"""Which sampler a model gets, and what it must declare for the guarantee."""
+
+from typing import Any, Literal, get_args
+
+from jaxmdp._src.chains import kinds
+from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.stats.bounds import Guarantee
+
+SamplerName = Literal["auto", "cftp", "certified", "episodes", "pairs"]
+
+
+def choose(
+    mdp: Any, chain: Chain, guarantee: Guarantee, asked: SamplerName, discount: Any
+) -> tuple[SamplerName, Chain]:
+    """The sampler, and the chain that it reads. "auto" is left to CFTP's pilot."""
+    for name, value, kind in (
+        ("guarantee", guarantee, Guarantee),
+        ("sampler", asked, SamplerName),
+    ):
+        if value not in get_args(kind):
+            raise ValueError(f"{name} must be one of {get_args(kind)}, not {value!r}")
+    spec = chain.spec
+    has_episodes = spec.episodic or spec.time_limit is not None
+    unlisted = not (spec.num_states or spec.ordered) or chain.actor.remembers
+    if asked == "auto":
+        if discount is not None or (unlisted and spec.starts and has_episodes):
+            asked = "episodes"
+        elif unlisted and spec.starts and guarantee == "asymptotic":
+            asked = "pairs"
+    if asked == "episodes":
+        return asked, chain
+    if discount is not None:
+        raise ValueError(f"a discount needs the sampler 'episodes', not {asked!r}")
+    if asked == "pairs":
+        if guarantee != "asymptotic":
+            raise ValueError("the sampler 'pairs' needs guarantee='asymptotic'")
+        if has_episodes or not spec.starts:
+            raise ValueError(
+                "the sampler 'pairs' is for a table or an Env without episodes"
+            )
+        return asked, chain
+    return asked, listed(mdp, chain)
+
+
+def listed(mdp: Any, chain: Chain) -> Chain:
+    """The chain, as exact samples need it."""
+    chain = kinds.numbered(mdp, chain)
+    if not chain.spec.bounded:
+        raise ValueError(
+            "a finite-sample guarantee needs a finite reward_range"
+            f"{' for every metric' if chain.spec.metrics else ''}; declare it, or pass "
+            "guarantee='asymptotic'"
+        )
+    return chain

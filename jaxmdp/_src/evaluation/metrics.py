@@ -1,0 +1,112 @@
+"""Users' arguments about metrics, as arrays with an entry for each."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxmdp._src.chains.chain import ChainSpec
+from jaxmdp._src.evaluation.race import Limits
+from jaxmdp._src.stats.sequences import Floats
+
+_TOLERATED_SHARE = 0.05
+
+
+def labels_of(spec: ChainSpec) -> list[Any]:
+    """The metrics' names, or a vector reward's indices."""
+    if spec.metrics is None:
+        return list(range(math.prod(spec.reward_shape)))
+    return [*spec.metrics, *(name for name, _, _ in spec.ratios)]
+
+
+def index_of(spec: ChainSpec, metric: Any, argument: str) -> int:
+    if metric not in (labels := labels_of(spec)):
+        raise ValueError(f"{argument} names {metric!r}, but the metrics are {labels}")
+    return labels.index(metric)
+
+
+def by_metric(spec: ChainSpec, given: Any, argument: str) -> Floats:
+    """From a number, a vector or a dict. What a dict leaves out is infinite."""
+    values = np.full(len(labels_of(spec)), np.inf)
+    if isinstance(given, Mapping):
+        chosen = [index_of(spec, metric, argument) for metric in given]
+        own = np.array(list(given.values()), float)
+    elif (
+        np.shape(given) in ((), values.shape) and np.asarray(given).dtype.kind in "iuf"
+    ):
+        chosen, own = list(range(len(values))), np.asarray(given, float)
+    else:
+        raise ValueError(
+            f"{argument} must be a number, or one for each of the metrics "
+            f"{labels_of(spec)}, not {given!r}"
+        )
+    if not (own.size and ((own > 0) & (own < np.inf)).all()):
+        raise ValueError(f"{argument} must be positive and finite, not {given}")
+    values[chosen] = own
+    return values
+
+
+def ranked_by(spec: ChainSpec, metric: Any, constraints: Any) -> int:
+    """The index of `metric`. By default it is the only one that is not constrained."""
+    if metric is not None:
+        return index_of(spec, metric, "metric")
+    labels = labels_of(spec)
+    free = [x for x in labels if x not in (constraints or ())] if labels[1:] else labels
+    if len(free) != 1:
+        raise ValueError(
+            f"select_best needs a scalar reward, or a metric out of {labels}"
+        )
+    return labels.index(free[0])
+
+
+def limits_of(
+    spec: ChainSpec, constraints: Any, tolerance: Any, epsilon: Floats
+) -> Limits | None:
+    """By default a tolerance is a twentieth of its limit, or else `epsilon`."""
+    if not constraints:
+        if tolerance is not None:
+            raise ValueError("tolerance applies to constraints, and there are none")
+        return None
+    low, high = np.full((2, len(epsilon)), np.inf) * [[-1], [1]]
+    margin = np.zeros(len(epsilon))
+    given = np.full(len(epsilon), np.inf)
+    if tolerance is not None:
+        given = by_metric(spec, tolerance, "tolerance")
+    for metric, pair in dict(constraints).items():
+        at, ends = index_of(spec, metric, "a constraint"), _ends(metric, pair)
+        low[at], high[at] = ends
+        size = min(abs(end) for end in ends)
+        usual = _TOLERATED_SHARE * min(size, high[at] - low[at]) or epsilon[at]
+        margin[at] = given[at] if np.isfinite(given[at]) else usual
+        if not np.isfinite(margin[at]):
+            raise ValueError(f"give a tolerance for the constraint on {metric!r}")
+    return Limits(low, high, margin)
+
+
+def check_attainable(spec: ChainSpec, limits: Limits, least: Any, most: Any) -> None:
+    """Refuses a tightened limit that no value between `least` and `most` could meet."""
+    low, high = limits.low + limits.tolerance, limits.high - limits.tolerance
+    for at in np.flatnonzero(np.maximum(low, least) > np.minimum(high, most)):
+        raise ValueError(
+            f"no value of {labels_of(spec)[at]!r}, which lies in [{least[at]:.6g}, "
+            f"{most[at]:.6g}], could meet its constraint ({limits.low[at]:g}, "
+            f"{limits.high[at]:g}) by the tolerance {limits.tolerance[at]:g}; loosen "
+            "the constraint, or lower the tolerance"
+        )
+
+
+def _ends(metric: Any, pair: Any) -> tuple[float, float]:
+    if np.shape(pair) == (2,):
+        low, high = (
+            -np.inf if pair[0] is None else pair[0],
+            np.inf if pair[1] is None else pair[1],
+        )
+        real = isinstance(low, numbers.Real) and isinstance(high, numbers.Real)
+        if real and low < high and np.isfinite([low, high]).any():
+            return float(low), float(high)
+    raise ValueError(
+        f"the constraint on {metric!r} must be (low, high) with low < high, and None "
+        f"for at most one end, not {pair!r}"
+    )

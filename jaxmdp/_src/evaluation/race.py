@@ -1,0 +1,167 @@
+"""The goal of `select_best`."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxmdp._src.base.status import Status
+from jaxmdp._src.evaluation.figures import Triple
+from jaxmdp._src.evaluation.goals import Precision
+from jaxmdp._src.evaluation.tally import Tally
+from jaxmdp._src.samplers.protocol import Indices, Plan
+from jaxmdp._src.stats.bounds import Moments
+from jaxmdp._src.stats.sequences import Floats
+
+_RACE_GROWTH = 1.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """For each metric: the limits, infinite if there is none, and their tolerance."""
+
+    low: Floats
+    high: Floats
+    tolerance: Floats
+
+
+@dataclasses.dataclass(kw_only=True)
+class Race(Precision):
+    """One policy is within `epsilon` of the best, and its interval is narrow.
+
+    A policy drops out once the leader is surely better. That is wrong only if some
+    policy's bound against the true best fails, so P bounds share `delta`, not P².
+    Under `limits` the best may not be safe yet, so there every ordered pair counts.
+
+    Attributes:
+        metric: The one to rank by.
+        rivals: The policies still in the race, which have all had the same copies.
+        history: `[len(rivals), 2, K]`, their sides less ½, to pair with any new
+            leader. Only its inner products are read, so a long history is replaced by
+            a square factor that has the same ones.
+        safe: The policies whose intervals have lain inside all limits. Only they lead.
+        winner: -1 until the race is decided.
+    """
+
+    minimize: bool
+    metric: int = 0
+    limits: Limits | None = None
+    level: float = 0.0
+    rivals: Indices = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+    history: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
+    safe: Any = False
+    winner: int = -1
+    share = 1 / 2
+
+    def start(self, tally: Tally, plan: Plan, delta: float) -> None:
+        size = len(tally.count)
+        pairs = size if self.limits is None else max(size * (size - 1), 1)
+        self.level = math.log(pairs / delta)
+        self.safe = np.full(size, self.limits is None)
+
+    def observe(self, tally: Tally, policies: Indices, values: Floats) -> None:
+        is_reward = self.metric < tally.channels.num_rewards
+        if self.winner >= 0 or not (is_reward and self.is_direct(tally)):
+            return
+        history = tally.bound.sides(values)[:, :, self.metric] - 0.5
+        if self.history.size:
+            earlier = self.history[np.isin(self.rivals, policies)]
+            history = np.concatenate([earlier, history], 2)
+        rows = history.reshape(2 * len(policies), -1)
+        if rows.shape[1] > 2 * len(rows):
+            factor = np.transpose(np.linalg.qr(rows.T, "r"))
+            history = factor.reshape(len(policies), 2, -1)
+        self.rivals, self.history = policies, np.ascontiguousarray(history)
+
+    def state(self) -> dict[str, Any]:
+        names = ("rivals", "history", "winner", "safe")
+        return {name: getattr(self, name) for name in names}
+
+    def settle(self, tally: Tally) -> float:
+        if self.objective == "episode":
+            self._end(tally, tally.endless & (tally.count > 0))
+        if not tally.bound.brackets:
+            self._give_up(tally)  # A voided policy's copies must not be paired.
+        if self.winner < 0:
+            self._screen(tally)
+            self._compare(tally)
+        excess = self.excess(tally)
+        if self.winner >= 0:
+            self._end(tally, excess <= 1)
+        self._give_up(tally)
+        return _RACE_GROWTH if self.winner < 0 else float(excess[self.winner])
+
+    def narrowing(self, tally: Tally) -> Indices:
+        return np.intersect1d(tally.running, [self.winner])
+
+    def leader(self, tally: Tally) -> int | None:
+        """The winner, or else the best estimate among the safe that have not lost."""
+        if self.winner >= 0:
+            return int(self.winner)
+        estimate = self._merits(tally)[0]
+        # With no copy yet, or no episode seen to end, a policy cannot lead.
+        running = tally.status == Status.INTERRUPTED
+        known = np.flatnonzero(running & self.safe & ~np.isnan(estimate))
+        return int(known[estimate[known].argmax()]) if len(known) else None
+
+    def outclassed(self, tally: Tally) -> NDArray[np.bool_]:
+        """The policies that surely do not beat the winner by more than `epsilon`."""
+        _, lower, upper = self._merits(tally)
+        beaten = np.asarray(lower[self.winner] - upper >= -self.epsilon[self.metric])
+        beaten |= tally.endless & (self.objective == "episode")
+        beaten[self.winner] = False
+        return beaten
+
+    def _merits(self, tally: Tally) -> Triple:
+        """The metric's `bounds`, turned so that more is better."""
+        estimate, lower, upper = (x[:, self.metric] for x in self.bounds(tally))
+        if self.minimize:
+            return -estimate, -upper, -lower
+        return estimate, lower, upper
+
+    def _screen(self, tally: Tally) -> None:
+        if (limits := self.limits) is None:
+            return
+        _, lower, upper = self.bounds(tally)
+        seen = (tally.count > 0) & (tally.status == Status.INTERRUPTED)
+        self.safe |= seen & ((lower >= limits.low) & (upper <= limits.high)).all(1)
+        above = lower > limits.high - limits.tolerance
+        below = upper < limits.low + limits.tolerance
+        self._end(tally, seen & ~self.safe & (above | below).any(1))
+
+    def _compare(self, tally: Tally) -> None:
+        if (leader := self.leader(tally)) is None:
+            return
+        _, lower, upper = self._merits(tally)
+        margin = lower[leader] - upper  # By how much the leader is surely ahead.
+        if self.history.size:
+            margin[self.rivals] = np.maximum(
+                margin[self.rivals], self._paired(tally, leader)
+            )
+        margin[leader] = 0
+        self._end(tally, margin > 0)
+        # Sampling more cannot help against a policy whose depth ran out.
+        if (margin[tally.running] >= -self.epsilon[self.metric]).all():
+            self.winner, self.history = leader, np.zeros(0)
+            self._end(tally, np.arange(len(margin)) != leader)
+
+    def _paired(self, tally: Tally, leader: int) -> Floats:
+        """Lower bounds on the leader's lead over each rival, from shared copies.
+
+        A copy's lead is told by the mean of the leader's side from the worst reward
+        and the rival's from the best.
+        """
+        own, other = (1, 0) if self.minimize else (0, 1)
+        bound, at, rivals = tally.bound, self.metric, self.rivals
+        count, spread = tally.count[leader], tally.spread()[:, at]
+        mean = (tally.mean[leader, own, at] + tally.mean[rivals, other, at]) / 2
+        centred = (self.history[rivals == leader, own] + self.history[:, other]) / 2
+        variance = np.maximum((centred**2).sum(1) / count - (mean - 0.5) ** 2, 0)
+        moments = Moments(count, mean, variance, (spread[leader] + spread[rivals]) / 2)
+        lead = 2 * bound.lower(moments, self.level) * bound.scale[at]
+        more = tally.allowance()[:, at]
+        return np.asarray(
+            lead - (bound.high - bound.low)[at] - more[leader] - more[rivals]
+        )

@@ -1,0 +1,163 @@
+"""Models whose state is any pytree."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.base.pytrees import STATIC
+from jaxmdp._src.models.mdp import Step
+
+_SUM_TOLERANCE = 1e-4
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Box:
+    """A `space`: the integer states from `low` to `high`, both included.
+
+    Attributes:
+        low: Shaped like the state. A number stands for a whole leaf, or for them all.
+        high: Likewise.
+        where: `where(state, params)` keeps only the states that can occur.
+    """
+
+    low: Any
+    high: Any
+    where: Callable[[Any, Any], Any] | None = None
+
+    def _key(self) -> Any:
+        leaves, tree = jax.tree.flatten((self.low, self.high))
+        return tree, str([np.asarray(leaf).tolist() for leaf in leaves]), self.where
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Box) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+class _Ratios(dict[str, tuple[str, ...]]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Env:
+    """Any JAX simulator. It is a pytree.
+
+    It has episodes if `step` says when they end, or if `max_episode_steps` does.
+
+    Attributes:
+        step: `step(key, state, action, params)` gives `(state, reward)` or
+            `(state, reward, episode_ended)`. It never resets. States and actions are
+            pytrees of arrays, and the reward is a number or a dict of named metrics.
+        init: `init(key, params)` gives a first state.
+        params: Any pytree of arrays. Traced, so a sweep compiles once.
+        observe: `observe(state, params)` is what a policy sees; by default, the state.
+        reward_range: `(low, high)` for every reward, or a dict of those by metric.
+        return_range: The same for the total reward of an episode.
+        max_episode_steps: A time limit. The value is that of the episode so cut.
+        space: A `Box` that holds every state.
+        ratios: Further metrics, as `{name: (numerator, denominator)}`. Each is the
+            quotient of two metrics' values, not the mean of their quotients.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxmdp
+        >>> def step(key, tosses, odds, params):
+        ...     return tosses + 1, 1.0, jax.random.bernoulli(key, odds)
+        >>> env = jaxmdp.Env(
+        ...     step, lambda key, params: 0, reward_range=(1, 1), max_episode_steps=2
+        ... )
+        >>> coins = jaxmdp.Policies(lambda key, seen, odds: odds, jnp.array([0.2, 0.9]))
+        >>> result = jaxmdp.evaluate(jax.random.key(0), env, coins, epsilon=0.02)
+        >>> result.episode_return.round(1)
+        array([1.8, 1.1])
+    """
+
+    step: Step = dataclasses.field(metadata=STATIC)
+    init: Callable[[Array, Any], Any] = dataclasses.field(metadata=STATIC)
+    params: Any = None
+    _: dataclasses.KW_ONLY
+    observe: Callable[[Any, Any], Any] | None = dataclasses.field(
+        default=None, metadata=STATIC
+    )
+    reward_range: Any = None
+    return_range: Any = None
+    max_episode_steps: int | None = dataclasses.field(default=None, metadata=STATIC)
+    space: Box | None = dataclasses.field(default=None, metadata=STATIC)
+    ratios: Mapping[str, Any] | None = dataclasses.field(default=None, metadata=STATIC)
+
+    def __post_init__(self) -> None:
+        if self.ratios is not None:
+            pairs = {name: tuple(pair) for name, pair in self.ratios.items()}
+            object.__setattr__(self, "ratios", _Ratios(pairs))
+
+    @classmethod
+    def from_events(
+        cls,
+        transition: Callable[..., tuple[Any, ...]],
+        init: Callable[[Array, Any], Any],
+        events: Any,
+        probabilities: Callable[[Any, Any, Any], Any],
+        params: Any = None,
+        *,
+        num_actions: int | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """A model whose chance lies in one of E events, drawn at each step.
+
+        With a `space`, it can be solved by `exact` as well as sampled.
+
+        Args:
+            transition: `transition(state, action, event, params)` gives what `step`
+                would.
+            init: As in `Env`, like `params` and the other keywords.
+            events: A pytree whose leaves have a leading axis E.
+            probabilities: `probabilities(state, action, params)` gives `[E]`.
+            num_actions: A, if actions are the integers below it.
+        """
+        if isinstance(events, list | range) and all(map(np.isscalar, events)):
+            events = np.asarray(events)
+        step = Events(transition, events, probabilities, num_actions)
+        return cls(step, init, params, **keywords)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Events:
+    """The `step` of `Env.from_events`. A law that is none makes its reward NaN."""
+
+    transition: Callable[..., tuple[Any, ...]]
+    events: Any
+    probabilities: Callable[[Any, Any, Any], Any]
+    num_actions: int | None
+
+    def law(self, state: Any, action: Any, params: Any) -> Array:
+        """The chances `[E]`."""
+        law = jnp.asarray(self.probabilities(state, action, params), float)
+        shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(self.events)]
+        if law.ndim != 1 or {shape[:1] for shape in shapes} != {law.shape}:
+            raise ValueError(
+                f"probabilities gave shape {law.shape} and the leaves of events have "
+                f"shapes {shapes}, but all must have the same leading axis E"
+            )
+        return law
+
+    def __call__(self, key: Array, state: Any, action: Any, params: Any) -> Any:
+        law = self.law(state, action, params)
+        edges = jnp.cumsum(law)
+        # One uniform number, so that runs in different states tend to share events.
+        chance = (1 - jax.random.uniform(key, dtype=law.dtype)) * edges[-1]
+        index = jnp.argmax((edges >= chance) & (law > 0))
+        event = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], self.events)
+        after, reward, *ended = self.transition(state, action, event, params)
+        sound = (law >= 0).all() & (jnp.abs(edges[-1] - 1) <= _SUM_TOLERANCE)
+        if isinstance(reward, Mapping):  # A tree's map would sort the names.
+            reward = {name: jnp.where(sound, x, jnp.nan) for name, x in reward.items()}
+        else:
+            reward = jnp.where(sound, jnp.asarray(reward), jnp.nan)
+        return after, reward, *ended

@@ -1,0 +1,98 @@
+"""Policies that are a function and its weights."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from jaxmdp._src.base.pytrees import STATIC
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Policies:
+    """A batch of policies that share one function. It is a pytree.
+
+    A list of `Policies` is one batch too, so a heuristic can stand beside networks.
+
+    Attributes:
+        act: `act(key, observation, weights)` gives one policy's action. With `memory`,
+            `act(key, observation, weights, memory)` gives `(action, memory)`.
+        weights: A pytree whose arrays have a leading axis P. Traced, so a sweep
+            compiles once. None stands for one policy that has no weights.
+        names: P names, for results and messages.
+        memory: Its first value, without a P axis. Each episode starts from it.
+    """
+
+    act: Callable[..., Any] = dataclasses.field(metadata=STATIC)
+    weights: Any
+    _: dataclasses.KW_ONLY
+    names: Sequence[str] | None = dataclasses.field(default=None, metadata=STATIC)
+    memory: Any = None
+
+    def __post_init__(self) -> None:
+        if self.names is not None:
+            names = [self.names] if isinstance(self.names, str) else self.names
+            object.__setattr__(self, "names", tuple(map(str, names)))
+
+    @classmethod
+    def stack(
+        cls,
+        act: Callable[..., Any],
+        list_of_weights: Sequence[Any],
+        names: Sequence[str] | None = None,
+        *,
+        memory: Any = None,
+    ) -> Self:
+        """From each policy's own weights, such as checkpoints or equinox modules."""
+        members = [jax.tree.flatten(weights) for weights in list_of_weights]
+        if not members:
+            raise ValueError("list_of_weights is empty")
+        first, tree = members[0]
+        for index, (leaves, own) in enumerate(members):
+            if len({own, tree}) > 1 or list(map(_shape, leaves)) != list(
+                map(_shape, first)
+            ):
+                raise ValueError(
+                    f"weights {index} differ from weights 0 in structure or shape; "
+                    "give each architecture its own Policies, and pass a list of them"
+                )
+
+        def joined(*leaves: Any) -> Any:
+            if not is_array(leaves[0]):
+                # Beside arrays, a number that all share is a setting, such as a size.
+                shared = all(leaf == leaves[0] for leaf in leaves)
+                is_number = isinstance(leaves[0], numbers.Number)
+                if shared and (any(map(is_array, first)) or not is_number):
+                    return leaves[0]
+                if not is_number:
+                    raise ValueError(
+                        f"the weights differ in {leaves[0]!r}, which is no array; "
+                        "give each its own Policies, and pass a list of them"
+                    )
+            return jnp.stack([jnp.asarray(leaf) for leaf in leaves])
+
+        stacked = map(joined, *(leaves for leaves, _ in members))
+        weights = jax.tree.unflatten(tree, list(stacked))
+        return cls(act, weights, names=names, memory=memory)
+
+
+def is_array(leaf: Any) -> bool:
+    """Whether a leaf is data, and not a setting such as an activation function."""
+    return hasattr(leaf, "shape") and hasattr(leaf, "dtype")
+
+
+def _shape(leaf: Any) -> tuple[int, ...]:
+    return tuple(leaf.shape) if is_array(leaf) else ()
+
+
+def members_of(policies: Any) -> list[Policies]:
+    """The `Policies` in a batch; none if it is of another kind."""
+    members = list(policies) if isinstance(policies, list | tuple) else [policies]
+    found = [member for member in members if isinstance(member, Policies)]
+    if found and len(found) < len(members):
+        raise ValueError("a list of Policies may hold nothing else")
+    return found

@@ -1,0 +1,273 @@
+"""The `episodes` sampler: a copy is one episode, from its own start to its end.
+
+Episode i of every policy takes its start and its steps' keys from (key, i) alone.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.base import bits, loops
+from jaxmdp._src.base.bits import Rows
+from jaxmdp._src.base.loops import take
+from jaxmdp._src.base.pytrees import is_traced, record, varying_like, where
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.base.tuning import Tuning
+from jaxmdp._src.chains.chain import Chain, Noise
+from jaxmdp._src.chains.checks import MAX_STEPS
+from jaxmdp._src.chains.simulator import within
+from jaxmdp._src.samplers import faults, refill
+from jaxmdp._src.samplers.protocol import (
+    Channels,
+    Draws,
+    Indices,
+    Lanes,
+    Layout,
+    Plan,
+    Runner,
+    Target,
+)
+from jaxmdp._src.samplers.rollout import Totals
+from jaxmdp._src.stats.intervals import rounding_slack
+
+DEFAULT_MAX_DEPTH = 2**17
+"""An episode that never ends reaches it within seconds."""
+
+_STEPS_BETWEEN_REFILLS = 6
+_FIRST_CAP = 2**11
+_ROUNDINGS = 8  # A return rounds in its weights and its terms, as well as its sum.
+
+
+@record
+class Episodes:
+    """A `Kernel`. Its detail is whether each episode was cut, and its last reward."""
+
+    max_depth: Any
+    log_discount: Any  # None for no discount. Near 1, it keeps digits that γ loses.
+
+    @classmethod
+    def checked(cls, chain: Chain, max_depth: Any, discount: Any) -> "Episodes":
+        """From a user's arguments. A `max_depth` of None is the default."""
+        spec, log_discount = chain.spec, None
+        if not spec.starts:
+            raise ValueError(
+                "a discounted return, or a sampled episode, runs from a start, which "
+                "this model lacks; give it as a table or as an Env"
+            )
+        if is_traced(discount):
+            log_discount = jnp.log(jnp.where(discount == 0, 1e-30, discount))
+        elif discount is not None and discount != 1:
+            if np.ndim(discount) or not 0 <= discount < 1:
+                raise ValueError(f"discount must lie in [0, 1], not {discount}")
+            log_discount = jnp.asarray(np.log(max(float(discount), 1e-30)), float)
+        if log_discount is None and not (spec.episodic or spec.time_limit):
+            raise ValueError(
+                "this model has no episodes: let step return episode_ended, or give "
+                "max_episode_steps or a discount below 1"
+            )
+        if max_depth is None:
+            ends = spec.time_limit or log_discount is not None
+            max_depth = MAX_STEPS if ends else DEFAULT_MAX_DEPTH
+        return cls(max_depth=max_depth, log_discount=log_discount)
+
+    def bounds(self, chain: Chain) -> tuple[Array, Array]:
+        """On a copy's return; infinite where the model declares too little."""
+        spec, (low, high) = chain.spec, chain.model.bounds()
+        steps: Any = spec.time_limit or jnp.inf
+        if (rate := self.log_discount) is not None:
+            steps = jnp.expm1(steps * rate) / jnp.expm1(rate)
+        least, most = (jnp.where(end == 0, 0, end * steps) for end in (low, high))
+        if spec.episodic:
+            least, most = jnp.minimum(least, low), jnp.maximum(most, high)
+        if rate is None and hasattr(chain.model, "return_range"):
+            low, high = (jnp.asarray(end, float) for end in chain.model.return_range)
+            least, most = jnp.maximum(least, low), jnp.minimum(most, high)
+        return least, most
+
+    def check_bounded(self, chain: Chain) -> None:
+        """Raises unless the model declares enough for a finite-sample guarantee."""
+        spec = chain.spec
+        if self.log_discount is not None:
+            enough, needs = spec.bounded, "reward_range"
+        else:
+            enough = spec.bounded_returns or bool(spec.bounded and spec.time_limit)
+            needs = "return_range, or reward_range and max_episode_steps"
+            if not enough and not is_traced(ends := self.bounds(chain)):
+                enough = bool(np.isfinite(ends).all())
+        if not enough:
+            raise ValueError(
+                "a finite-sample guarantee needs bounds on the return"
+                f"{' of every metric' if spec.metrics else ''}: declare the Env's "
+                f"{needs}, or pass guarantee='asymptotic'"
+            )
+
+    def channels(self, chain: Chain, xp: Any = np) -> Channels:
+        """The returns, then the length unless there is a discount."""
+        spec, (low, high) = chain.spec, self.bounds(chain)
+        finite = (jnp.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
+        slack = _ROUNDINGS * rounding_slack(*finite)
+        if self.log_discount is not None:
+            return Channels.of(spec, Layout.DISCOUNTED, (low, high, slack), None, xp)
+        shortest = 1 if spec.episodic else spec.time_limit
+        length = shortest, spec.time_limit or self.max_depth, 0
+        return Channels.of(spec, Layout.EPISODES, (low, high, slack), length, xp)
+
+    def __call__(
+        self, seed: Array, chain: Chain, lanes: Lanes, tuning: Tuning
+    ) -> tuple[Draws, Array]:
+        chain = chain.ready()
+        lanes = varying_like(lanes, lanes, seed, chain, self)
+        job = _Job(self, seed, chain, lanes, dataclasses.replace(tuning, burst=1))
+        draws = refill.run_lanes(job, chain, lanes, tuning.groups, tuning.slots)
+        return draws, lanes.hint
+
+
+class _Run(NamedTuple):
+    state: Any
+    total: Totals
+    reward: Array
+    length: Array
+    limit: Array
+    ended: Array
+    status: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """With a discount and no time limit, the rewards from step K on are stood in for
+    by one of them, whose time is geometric, so that a copy is bounded and unbiased."""
+
+    kernel: Episodes
+    seed: Array
+    chain: Chain
+    lanes: Lanes
+    tuning: Tuning
+
+    @property
+    def _has_tail(self) -> bool:
+        return self.kernel.log_discount is not None and not self.chain.spec.time_limit
+
+    def _head(self) -> Array:
+        """K, at which the tail adds about as much noise as the steps before it."""
+        rate = self.kernel.log_discount
+        steps = jnp.ceil(jnp.log(-jnp.expm1(rate)) / (2 * rate))
+        return jnp.clip(steps, 1, MAX_STEPS // 2).astype(jnp.int32)
+
+    def begin(self, lane: Array) -> _Run:
+        chain, rate = self.chain, self.kernel.log_discount
+        noise = Noise.at(self.seed, Rows.ENTRY, take(self.lanes.copy, lane), 0)
+        limit = jnp.full_like(lane, chain.spec.time_limit or 2**31 - 1)
+        status = take(chain.status, take(self.lanes.policy, lane))
+        sound = self.kernel.max_depth >= 1
+        if rate is not None:
+            sound &= rate < 0
+        if self._has_tail:
+            chance = (noise.choice[0].astype(float) + 0.5) / 2.0**32
+            wait = jnp.minimum(jnp.log(chance) / rate, MAX_STEPS).astype(jnp.int32)
+            limit = self._head() + wait + 1
+        zero = jnp.zeros((len(lane), *chain.spec.reward_shape))
+        status = jnp.maximum(status, flag(~sound, Status.INVALID_INPUT))
+        none = jnp.zeros_like(lane)
+        state = chain.init(noise)
+        return _Run(state, Totals(zero, zero), zero, none, limit, none > 0, status)
+
+    def advance(self, lane: Array, chosen: Any, run: _Run) -> _Run:
+        copy = take(self.lanes.copy, lane)
+
+        def step(_: Array, run: _Run) -> _Run:
+            noise = Noise.at(self.seed, Rows.FUTURE, copy, run.length)
+            move = self.chain.step(noise, chosen, run.state)
+            stepped = _Run(
+                move.state,
+                run.total.add(self._weighted(move.reward, run)),
+                move.reward,
+                run.length + 1,
+                run.limit,
+                run.ended if move.ended is None else move.ended,
+                move.status,
+            )
+            return where(self.done(run), run, stepped)
+
+        return loops.repeat(_STEPS_BETWEEN_REFILLS, self.tuning, step, run)
+
+    def _weighted(self, reward: Array, run: _Run) -> Array:
+        if (rate := self.kernel.log_discount) is None:
+            return reward
+        weight = jnp.exp(rate * run.length)
+        if self._has_tail:
+            last = jnp.exp(rate * self._head()) / -jnp.expm1(rate)
+            tail = jnp.where(run.length == run.limit - 1, last, 0)
+            weight = jnp.where(run.length < self._head(), weight, tail)
+        return reward * jnp.expand_dims(weight, range(1, reward.ndim))
+
+    def done(self, run: _Run) -> Array:
+        over = run.length >= jnp.minimum(run.limit, self.kernel.max_depth)
+        return run.ended | over | (run.status != Status.OK)
+
+    def result(self, run: _Run) -> Draws:
+        returns = run.total.value.reshape(len(run.length), -1)
+        whole = run.ended | (run.length >= run.limit)
+        inside = within(returns, *self.kernel.bounds(self.chain), _ROUNDINGS).all(1)
+        outcome = jnp.select(
+            [~whole, ~jnp.isfinite(returns).all(1), ~inside],
+            [Status.DEPTH_EXCEEDED, Status.OVERFLOW, Status.RETURN_OUT_OF_RANGE],
+        )
+        status = jnp.where(run.status == Status.OK, outcome, run.status)
+        if self.kernel.log_discount is None:
+            returns = jnp.column_stack([returns, run.length.astype(float)])
+        cut = whole & ~run.ended & (not self._has_tail)
+        shown = where(status == Status.RETURN_OUT_OF_RANGE, run.total.value, run.reward)
+        steps = run.length.astype(float)
+        return Draws(returns, status.astype(jnp.int32), steps, shown, cut)
+
+
+class EpisodeSampler:
+    """A `Sampler`. It needs no pilot."""
+
+    name = "episodes"
+    first_round = 128
+
+    def __init__(
+        self, key: Array, chain: Chain, kernel: Episodes, target: Target, run: Runner
+    ) -> None:
+        self.chain, self._kernel, self._target, self._run = chain, kernel, target, run
+        self.channels = kernel.channels(chain)
+        self._seed = np.asarray(bits.seed_of(key, bits.Tag.EPISODES))
+
+    def plan(self) -> Plan:
+        return Plan(horizon=1, cost=min(self.chain.spec.time_limit or 256, _FIRST_CAP))
+
+    def draw(self, plan: Plan, policy: Indices, copy: Indices) -> Draws:
+        """Long episodes run again under higher caps, so that no one call is long."""
+        most = min(int(self._kernel.max_depth), self.chain.spec.time_limit or MAX_STEPS)
+        cap = most if most <= 4 * _FIRST_CAP else _FIRST_CAP
+        seen = self._draw(policy, copy, cap, plan.cost)
+        while cap < most and (again := seen.status == Status.DEPTH_EXCEEDED).any():
+            cap = min(16 * cap, most)
+            seen = seen.updated(again, self._draw(policy[again], copy[again], cap, cap))
+        return seen
+
+    def _draw(self, policy: Indices, copy: Indices, cap: int, cost: float) -> Draws:
+        kernel = dataclasses.replace(self._kernel, max_depth=np.int32(cap))
+        seen = self._run(kernel, self._seed, policy, copy, cost, None)
+        for lane, status, start in faults.found(seen, policy, self._target):
+            where = f"episode {copy[lane]}"
+            if status == Status.RETURN_OUT_OF_RANGE:
+                bounds = self._kernel.bounds(self.chain)
+                shown = faults.outside(self.chain.spec, seen.detail[lane], *bounds)
+                raise ValueError(f"{start}: {where} returned {shown}; widen the range")
+            at = f"step {seen.steps[lane]:.0f} of {where}"
+            raise ValueError(
+                start + faults.of_step(self.chain, status, seen.detail[lane], at)
+            )
+        return seen
+
+    def shortfall(self, policy: int) -> str:
+        return (
+            f"an episode had not ended after {int(self._kernel.max_depth):,} steps. If "
+            "episodes need not end, give max_episode_steps or a discount; if they are "
+            "just long, raise max_depth"
+        )

@@ -1,0 +1,266 @@
+"""The `pairs` sampler: an unbiased gain where states cannot be listed.
+
+A run X takes H steps from `init`. Then a run Y starts from X's first state, and both
+step on the same keys until their states are equal. A copy is the sum of X's first H
+rewards, and of its lead over Y from then on, over H (Glynn and Rhee 2014).
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.base import bits, loops
+from jaxmdp._src.base.bits import Rows
+from jaxmdp._src.base.loops import take, take_rows
+from jaxmdp._src.base.pytrees import record, varying_like, where
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.base.tuning import Tuning
+from jaxmdp._src.chains.chain import Chain, Noise
+from jaxmdp._src.chains.checks import MAX_STEPS
+from jaxmdp._src.chains.ordered import everywhere
+from jaxmdp._src.samplers import faults, refill, unmet
+from jaxmdp._src.samplers.protocol import (
+    Channels,
+    Draws,
+    Indices,
+    Lanes,
+    Plan,
+    Runner,
+    Target,
+    draw_traced,
+)
+from jaxmdp._src.samplers.rollout import Totals
+
+DEFAULT_MAX_DEPTH = 2**17
+"""Pairs that never meet reach it within seconds."""
+
+LAG = 840
+"""Every period up to 8 divides it."""
+
+_PILOT_COPIES = 32
+_LAGS_IN_A_HORIZON = 8
+_STEPS_BETWEEN_REFILLS = 16
+_FIRST_CAP = 2**12
+
+
+def horizon_for(longest: Any, xp: Any = np) -> Any:
+    """H, from the longest meeting time of a pilot."""
+    lags = xp.ceil(_LAGS_IN_A_HORIZON * longest / LAG)
+    return LAG * xp.clip(lags, 1, MAX_STEPS // LAG).astype(xp.int32)
+
+
+class Detail(NamedTuple):
+    """A pair as it ended, after `time` steps together, and X's last reward."""
+
+    ahead: Any
+    behind: Any
+    time: Array
+    reward: Array
+
+
+@record
+class Pairs:
+    """A `Kernel`."""
+
+    horizon: Any
+    max_depth: Any
+
+    def planned(
+        self, key: Array, chain: Chain, tuning: Tuning
+    ) -> tuple["Pairs", Array]:
+        """Traceable. With the horizon that a pilot chooses, and that pilot's steps."""
+        policies = jnp.arange(chain.num_policies, dtype=jnp.int32)
+        seed = bits.seed_of(key, bits.Tag.PAIRS_PILOT)
+        seen = draw_traced(self, seed, chain, policies, 0, _PILOT_COPIES, tuning)
+        met = (seen.status == Status.OK).all(1, keepdims=True)
+        longest = jnp.where(met, seen.detail.time, 0).max()
+        return dataclasses.replace(
+            self, horizon=horizon_for(longest, jnp)
+        ), seen.steps.sum(1)
+
+    def __call__(
+        self, seed: Array, chain: Chain, lanes: Lanes, tuning: Tuning
+    ) -> tuple[Draws, Array]:
+        chain = chain.ready()
+        lanes = varying_like(lanes, lanes, seed, chain, self)
+        tuning = dataclasses.replace(tuning, unroll=1)
+        lead = _Lead(self, seed, chain, lanes, tuning)
+        ahead = refill.run_lanes(lead, chain, lanes, tuning.groups, 2 * tuning.slots)
+        chase = _Chase(self, seed, chain, lanes, tuning, ahead)
+        draws = refill.run_lanes(chase, chain, lanes, tuning.groups, tuning.slots)
+        return draws, lanes.hint
+
+
+class _Run(NamedTuple):
+    state: Any
+    total: Totals
+    reward: Array
+    status: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class _Lead:
+    """X's first H steps."""
+
+    kernel: Pairs
+    seed: Array
+    chain: Chain
+    lanes: Lanes
+    tuning: Tuning
+
+    def begin(self, lane: Array) -> Any:
+        noise = Noise.at(self.seed, Rows.ENTRY, take(self.lanes.copy, lane), 0)
+        zero = jnp.zeros((len(lane), *self.chain.spec.reward_shape))
+        counts = jnp.stack([self.kernel.horizon, self.kernel.max_depth])
+        status = jnp.maximum(
+            take(self.chain.status, take(self.lanes.policy, lane)),
+            flag(((counts < 1) | (counts > MAX_STEPS)).any(), Status.INVALID_INPUT),
+        )
+        return _Run(self.chain.init(noise), Totals(zero, zero), zero, status)
+
+    def advance(self, lane: Array, chosen: Any, run: Any) -> Any:
+        copy = take(self.lanes.copy, lane)
+
+        def step(row: Array, run: _Run) -> _Run:
+            noise = Noise.at(self.seed, Rows.FUTURE, copy, row)
+            move = self.chain.step(noise, chosen, run.state)
+            first = where(run.status == Status.OK, (move.reward, move.status), run[2:])
+            return _Run(move.state, run.total.add(move.reward), *first)
+
+        return loops.repeat(self.kernel.horizon, self.tuning, step, run)
+
+    def done(self, run: Any) -> Array:
+        return jnp.ones_like(run.status, bool)
+
+    def result(self, run: Any) -> Any:
+        return run
+
+
+class _Pair(NamedTuple):
+    run: _Run
+    behind: Any
+    time: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class _Chase(_Lead):
+    """X and Y, until they meet."""
+
+    ahead: _Run
+
+    def begin(self, lane: Array) -> _Pair:
+        behind = super().begin(lane).state
+        return _Pair(take_rows(self.ahead, lane), behind, jnp.zeros_like(lane))
+
+    def advance(self, lane: Array, chosen: Any, run: Any) -> Any:
+        copy = take(self.lanes.copy, lane)
+
+        def step(_: Array, pair: _Pair) -> _Pair:
+            noise = Noise.at(self.seed, Rows.PAIRS, copy, pair.time)
+            states = jax.tree.map(
+                lambda *both: jnp.stack(both), pair.run.state, pair.behind
+            )
+            moves = jax.vmap(lambda s: self.chain.step(noise, chosen, s))(states)
+            x, y = (jax.tree.map(lambda leaf, i=i: leaf[i], moves) for i in (0, 1))
+            reward = where(y.status == Status.OK, x.reward, y.reward)
+            total = pair.run.total.add(x.reward - y.reward)
+            run = _Run(x.state, total, reward, jnp.maximum(x.status, y.status))
+            return where(self.done(pair), pair, _Pair(run, y.state, pair.time + 1))
+
+        return loops.repeat(_STEPS_BETWEEN_REFILLS, self.tuning, step, run)
+
+    def _met(self, pair: _Pair) -> Array:
+        if not jax.tree.leaves(pair.behind):
+            return jnp.ones_like(pair.time, bool)
+        return everywhere(lambda x, y: x == y, pair.run.state, pair.behind)
+
+    def done(self, run: Any) -> Array:
+        over = (run.time >= self.kernel.max_depth) | (run.run.status != Status.OK)
+        return self._met(run) | over  # type: ignore[no-any-return]
+
+    def result(self, run: Any) -> Draws:
+        horizon, (x, behind, time) = self.kernel.horizon, run
+        status = jnp.maximum(x.status, flag(~self._met(run), Status.DEPTH_EXCEEDED))
+        values = x.total.value.reshape(len(time), -1) / horizon
+        states = jax.tree.map(unmet.as_numbers, (x.state, behind))
+        return Draws(
+            values,
+            status,
+            horizon + 2.0 * time,
+            Detail(states[0], states[1], time, x.reward),
+        )
+
+
+class PairSampler:
+    """A `Sampler`. Its pilot finds the pairs that never meet, and chooses H."""
+
+    name = "pairs"
+    first_round = 256
+
+    def __init__(
+        self, key: Array, chain: Chain, target: Target, run: Runner, horizon: int | None
+    ) -> None:
+        self.chain, self._target, self._run, self._horizon = chain, target, run, horizon
+        self.channels = Channels.of_rates(chain)
+        self._seed = np.asarray(bits.seed_of(key, bits.Tag.PAIRS))
+        self._pilot_seed = np.asarray(bits.seed_of(key, bits.Tag.PAIRS_PILOT))
+        self._reasons: dict[int, str] = {}
+
+    def plan(self) -> Plan:
+        count, lag = self.chain.num_policies, self._horizon or LAG
+        policy, copy = np.indices((count, _PILOT_COPIES)).reshape(2, -1)
+        seen = self._draw(self._pilot_seed, policy, copy, lag, _FIRST_CAP)
+        stuck = (seen.status != Status.OK).reshape(count, -1).any(1)
+        longest = seen.detail.time[~stuck[policy]].max(initial=0)
+        horizon = self._horizon or int(horizon_for(longest))
+        steps = seen.steps.reshape(count, -1).sum(1)
+        return Plan(horizon=horizon, cost=1.25 * horizon, stuck=stuck, steps=steps)
+
+    def draw(self, plan: Plan, policy: Indices, copy: Indices) -> Draws:
+        cap = max(plan.horizon, _FIRST_CAP)
+        return self._draw(self._seed, policy, copy, plan.horizon, cap)
+
+    def _draw(
+        self, seed: Any, policy: Indices, copy: Indices, lag: int, cap: int
+    ) -> Draws:
+        """One pair that fails voids its policy, so the late ones are tried in turn."""
+        most = self._target.max_depth
+        seen = self._checked(seed, policy, copy, lag, min(cap, most), 1.25 * lag)
+        late = (seen.status != Status.OK) & (cap < most)
+        for at_once in (1, 8, len(copy)):
+            rank = np.cumsum(late) - late
+            turn = late & (rank - rank[np.searchsorted(policy, policy)] < at_once)
+            if turn.any():
+                again = self._checked(seed, policy[turn], copy[turn], lag, most, most)
+                seen = seen.updated(turn, again)
+                late &= ~turn & ~np.isin(
+                    policy, policy[turn][again.status != Status.OK]
+                )
+        failed = (seen.status != Status.OK) & (seen.detail.time >= most)
+        for index in np.unique(policy[failed]).tolist():
+            own = jax.tree.map(
+                lambda x, i=index: x[failed & (policy == i)], seen.detail
+            )
+            self._reasons[index] = unmet.explain(
+                self.chain, own.ahead, own.behind, lag, most
+            )
+        return seen
+
+    def _checked(
+        self, seed: Any, policy: Indices, copy: Indices, lag: int, cap: int, cost: float
+    ) -> Draws:
+        kernel = Pairs(horizon=np.int32(lag), max_depth=np.int32(cap))
+        seen = self._run(kernel, seed, policy, copy, cost, None)
+        for lane, status, start in faults.found(seen, policy, self._target):
+            reward = seen.detail.reward[lane]
+            raise ValueError(
+                start + faults.of_step(self.chain, status, reward, "a step")
+            )
+        return seen
+
+    def shortfall(self, policy: int) -> str:
+        return self._reasons.get(policy, "two runs did not meet within max_depth steps")
