@@ -1,6 +1,8 @@
 import jax
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from jaxmdp import Status
@@ -111,3 +113,49 @@ def test_misuse_is_named():
         mean_interval([0.5], value_range=(0, 1), method="normal")
     with pytest.raises(ValueError, match="N > 0"):
         mean_interval([], value_range=(0, 1))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("rows", "highs", "deltas"),
+    [((), (), (2,)), ((2,), (), (2,)), ((3,), (), (2, 1)), ((), (2,), ())],
+)
+def test_arguments_broadcast_against_the_leading_axes(method, rows, highs, deltas):
+    rng = np.random.default_rng(0)
+    values, high = rng.random((*rows, COUNT)), 1 + rng.random(highs)
+    delta = 10 ** rng.uniform(-6, 0, deltas)
+
+    def ends(values, high, delta):
+        found = mean_interval(values, value_range=(0, high), delta=delta, method=method)
+        return np.stack([found.lower, found.upper], -1)
+
+    singly = np.vectorize(ends, signature="(n),(),()->(2)")(values, high, delta)
+    np.testing.assert_allclose(
+        ends(values, high, delta), singly, atol=1e-6, strict=True
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@given(
+    exponent=st.floats(-44, 38),
+    offset=st.sampled_from([0, -0.5, -1, 1e4, 1e9]),
+    spread=st.sampled_from([0, 1e-6, 1]),
+    delta=st.sampled_from([1e-6, 1.5e-38]),
+)
+@example(exponent=38.5, offset=0, spread=1, delta=1e-6)
+@example(exponent=-38, offset=0, spread=0, delta=1.5e-38)
+def test_the_mean_is_covered_at_any_scale(method, exponent, offset, spread, delta):
+    unit = 10**exponent / max(offset, 1)
+    noise = spread * np.random.default_rng(0).uniform(-0.3, 0.3, 5000)
+    values, truth = unit * (offset + 0.3 + noise), unit * (offset + 0.3)
+    ends = unit * offset, unit * (offset + 1)
+    found = mean_interval(values, value_range=ends, delta=delta, method=method)
+    assert found.status == Status.OK
+    assert float(found.lower) <= truth <= float(found.upper)
+    assert float(found.mean) == pytest.approx(values.mean(), rel=1e-5, abs=1e-37)
+
+
+@given(place=st.integers(0, 4999), fault=st.sampled_from([np.nan, np.inf, -1e-3]))
+def test_one_fault_anywhere_in_a_large_array_is_found(place, fault):
+    values = np.where(np.arange(5000) == place, fault, 0.5)
+    assert mean_interval(values, value_range=(0, 1)).status == Status.INVALID_INPUT

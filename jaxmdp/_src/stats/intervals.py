@@ -49,7 +49,8 @@ def mean_interval(
         values: `[..., N]`. Each leading index gets its own interval.
         value_range: `(low, high)`, known before the values were seen. A value
             outside it, or NaN, gives `Status.INVALID_INPUT`.
-        delta: The chance of a miss, on both sides together.
+        delta: The chance of a miss, on both sides together. Like the range's ends,
+            it broadcasts against the leading axes.
         method: "betting" (Waudby-Smith and Ramdas), usually the narrowest;
             "bernstein" (Maurer and Pontil); or "hoeffding". Static.
 
@@ -76,12 +77,13 @@ def _mean_interval(
     values: Array, low: Array, high: Array, delta: Array, method: Method
 ) -> Interval:
     lower, upper = bracket_interval(values, values, low, high, delta, method)
-    slack = rounding_slack(low, high)
-    valid = (values.min(-1) >= low - slack) & (values.max(-1) <= high + slack)
-    valid &= ~jnp.isnan(values).any(-1) & jnp.isfinite(high - low)
-    valid &= (delta > 0) & (delta < 1)
+    slack = rounding_slack(low, high)[..., None]
+    inside = (low[..., None] - values <= slack) & (values - high[..., None] <= slack)
+    valid = inside.all(-1) & jnp.isfinite(high - low) & (delta > 0) & (delta < 1)
+    mean = values.mean(-1)
+    mean = jnp.where(jnp.isfinite(mean), mean, (values / values.shape[-1]).sum(-1))
     return Interval(
-        mean=jnp.where(valid, values.mean(-1), jnp.nan),
+        mean=jnp.where(valid, mean, jnp.nan),
         lower=jnp.where(valid, lower, jnp.nan),
         upper=jnp.where(valid, upper, jnp.nan),
         status=flag(~valid, Status.INVALID_INPUT),
@@ -97,12 +99,15 @@ def bracket_interval(
     method: Method = "betting",
 ) -> tuple[Array, Array]:
     """A lower bound on the mean of `below` and an upper one on that of `above`."""
+    # Or a vector of deltas would line up with the two sides.
+    low, high, delta = jnp.broadcast_arrays(low, high, delta)
     span = high - low
     distances = jnp.stack([below - low[..., None], high[..., None] - above])
     scaled = jnp.clip(distances / jnp.where(span > 0, span, 1)[..., None], 0, 1)
-    bound = _LOWER_BOUNDS[method](scaled, jnp.asarray(delta) / 2)
-    bound = jnp.clip(bound, 0, scaled.mean(-1)) * span
-    slack = rounding_slack(low, high)
+    bound = _LOWER_BOUNDS[method](scaled, delta / 2)
+    bound = jnp.minimum(jnp.fmax(bound, 0), scaled.mean(-1)) * span
+    # XLA takes subnormal numbers for 0.
+    slack = rounding_slack(low, high) + 4 * float(np.finfo(span.dtype).tiny)
     return low + bound[0] - slack, high - bound[1] + slack
 
 
