@@ -3,6 +3,8 @@ import math
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxmdp import Status
 from jaxmdp.apprenticeship import hedge
@@ -89,3 +91,13 @@ def test_bad_input_is_reported():
         hedge(losses, learning_rate="adaptive")
     losses[5, 1] = np.inf
     assert hedge(losses).status == Status.INVALID_INPUT
+
+
+@given(st.integers(0, 3 * 5000 - 1), st.sampled_from([np.nan, np.inf, -np.inf]))
+def test_one_fault_among_many_losses_is_found(place, fault):
+    losses = np.where(np.arange(3 * 5000) == place, fault, 0.5).reshape(3, 5000)
+    assert hedge(losses).status == Status.INVALID_INPUT
+
+
+def test_losses_that_overflow_are_refused():
+    assert hedge([[3e38, -3e38]] * 3).status == Status.INVALID_INPUT

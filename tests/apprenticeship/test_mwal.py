@@ -8,7 +8,6 @@ import pytest
 
 import jaxmdp
 from jaxmdp import Status
-from jaxmdp._src.apprenticeship.program import weakly_communicating
 from jaxmdp.apprenticeship import (
     estimate_features,
     mwal,
@@ -123,7 +122,7 @@ def test_a_far_reward_is_preferred_in_a_weakly_communicating_model():
     assert float(found.lower[0]) <= 0.9 <= float(found.upper[0])  # Despite rounding.
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(60))
 def test_the_bounds_hold_on_awkward_models(seed):
     arguments, table = models.awkward_model(seed)
     rng, start = np.random.default_rng(seed), arguments["start"]
@@ -135,9 +134,7 @@ def test_the_bounds_hold_on_awkward_models(seed):
     np.testing.assert_allclose(found.features, own, atol=1e-5)
     assert found.lower[last] <= (own - expert).min() <= value + 1e-9
     assert value <= found.upper[last]
-    assert (found.status == Status.NOT_CONVERGED) == (found.gap > 0.01)
-    if weakly_communicating(jaxmdp.tabular(**arguments)):
-        assert found.gap <= 0.01
+    assert found.gap <= 0.01
 
 
 def test_work_stops_at_the_first_round_that_is_certified():

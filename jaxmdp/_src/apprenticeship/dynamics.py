@@ -66,6 +66,16 @@ class Dynamics:
         )
         return sums.reshape(self.allowed.shape)
 
+    def greatest(self, values: Array) -> Array:
+        """The greatest `[S, A]` among each pair's entries of `values` `[T]`."""
+        size, shape = self.allowed.size, self.allowed.shape
+        return jax.ops.segment_max(values, self.pairs, size, True).reshape(shape)
+
+    def terms(self) -> Array:
+        """`[S, A]`, how many entries each pair has."""
+        counts = jnp.bincount(self.pairs, length=self.allowed.size)
+        return counts.reshape(self.allowed.shape)
+
     def uniform_policy(self) -> Array:
         return self.allowed / self.allowed.sum(1, keepdims=True)
 

@@ -87,8 +87,8 @@ class HedgeRun:
     Attributes:
         weights: `[T, k]`. Row t depends only on the losses before round t.
         regret: The total loss under `weights`, less that of the best single choice.
-        status: `INVALID_INPUT`, with NaN figures, for a loss that is not finite or a
-            rate that is negative.
+        status: `INVALID_INPUT`, with NaN figures, for a loss that is not finite,
+            losses whose sum is not, or a rate that is negative.
     """
 
     weights: Array
@@ -126,13 +126,14 @@ def _hedge(losses: Array, rate: Array | None) -> HedgeRun:
     first = varying_like(new_learner(losses.shape[1], rate), losses, rate)
     _, weights = lax.scan(lambda old, x: (old.update(x), old.weights()), first, losses)
     losses -= losses.min(1, keepdims=True)
-    regret = ((weights * losses).sum(1, keepdims=True) - losses).sum(0).max()
+    regrets = ((weights * losses).sum(1, keepdims=True) - losses).sum(0)
+    # A loss that is not finite reaches them all, and so does an overflow.
     status = jnp.maximum(
-        rate_status(rate), flag(~jnp.isfinite(losses).all(), Status.INVALID_INPUT)
+        rate_status(rate), flag(~jnp.isfinite(regrets).all(), Status.INVALID_INPUT)
     )
     ok = status == Status.OK
     return HedgeRun(
         weights=jnp.where(ok, weights, jnp.nan),
-        regret=jnp.where(ok, regret, jnp.nan),
+        regret=jnp.where(ok, regrets.max(), jnp.nan),
         status=status,
     )

@@ -47,8 +47,7 @@ def mwal(
     """Does as well as an expert, whichever mean of the features is the reward.
 
     Traceable. This is Algorithm 2. The mixture's advantage over `expert_features` is
-    at least v* less `gap`, whatever the model, rate and planner are. The gap closes
-    if the best gain is the same from every state, as in a weakly communicating model.
+    at least v* less `gap`, whatever the model, rate and planner are.
 
     Args:
         key: Only a `planner` of yours reads it.
@@ -61,7 +60,7 @@ def mwal(
             which multiplies the differences in features.
         planner: `planner(key, rewards [S, A], bias [S])` gives `(actions [S],
             bias [S])`, and is passed its last bias. The gap holds for any bias, and is
-            tight for the optimal one. The default is relative value iteration.
+            tight for the optimal one. The default is value iteration.
         exploration: The share of the uniform policy's occupancy in `Mixture.policy`.
             It moves each feature by at most this, and joins parts of the model
             between which the policy would seldom or never pass. Static.

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmdp._src.apprenticeship.components import Components
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
 from jaxmdp._src.base.pytrees import varying_like
 from jaxmdp._src.base.status import Status, flag
@@ -13,8 +14,8 @@ from jaxmdp._src.base.status import Status, flag
 Planner = Callable[[Array, Array, Array], tuple[Array, Array]]
 """`planner(key, rewards [S, A], bias [S])` gives `(actions [S], bias [S])`."""
 
-_MAX_SWEEPS = 20_000
-_STEP = 0.8  # Below 1 it is value iteration on a lazy chain, which has no period.
+MAX_SWEEPS = 20_000
+STEP = 0.8  # Below 1 it is value iteration on a lazy chain, which has no period.
 
 
 def _rises(dynamics: Dynamics, bias: Array) -> Array:
@@ -27,60 +28,66 @@ def _rises(dynamics: Dynamics, bias: Array) -> Array:
 
 
 def best_response(
-    dynamics: Dynamics, rewards: Array, bias: Array, tolerance: Array
-) -> tuple[Array, Array, Array]:
-    """Relative value iteration from `bias`: the actions, the bias and convergence.
+    dynamics: Dynamics,
+    components: Components,
+    rewards: Array,
+    bias: Array,
+    tolerance: Array,
+) -> tuple[Array, Array]:
+    """Relative value iteration from `bias` in each component: the actions and bias.
 
-    If it converged, the actions' gain from any live state is within `tolerance` of
-    the best, or as near as rounding lets it be seen. It cannot converge where the
-    best gain differs from state to state, though the actions still come right.
+    Unless the sweeps run out, the actions' gain is within `tolerance` of the best that
+    stays in the component, or as near as rounding lets it be seen.
     """
-    live, eps = dynamics.live, dynamics.roundoff
-    rewards = jnp.where(dynamics.allowed, rewards, -jnp.inf)
+    staying = components.staying[:-1]
+    settled = staying.any(1)
+    allowed = jnp.where(settled[:, None], staying, dynamics.allowed)
+    rewards = jnp.where(allowed, rewards, -jnp.inf)
+    # The other states follow along, so that they too act well on their way.
+    root = jnp.where(settled, components.root[:-1], settled.argmax())
 
     def backup(bias: Array) -> Array:
         return rewards + dynamics.expect(_rises(dynamics, bias))
 
-    def extremes(gains: Array) -> tuple[Array, Array]:
-        return (
-            gains.min(where=live, initial=jnp.inf),
-            gains.max(where=live, initial=-jnp.inf),
-        )
-
-    def converged(bias: Array, gains: Array) -> Array:
-        low, high = extremes(gains)
-        noise = 4 * eps * (jnp.abs(bias).max() + jnp.abs(high))
-        return high - low <= jnp.maximum(tolerance, noise)
+    def span(values: Array) -> Array:
+        return jnp.ptp(jnp.where(settled, values, 0))
 
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:
-        return (carry[0] < _MAX_SWEEPS) & ~converged(*carry[1:])
+        count, bias, gains = carry
+        noise = 4 * dynamics.roundoff * (span(bias) + gains[root].max())
+        unequal = span(gains - gains[root]) > jnp.maximum(tolerance, noise)
+        return (count < MAX_SWEEPS) & unequal
 
     def sweep(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, bias, gains = carry
-        bias += _STEP * gains
-        bias = jnp.where(live, bias - extremes(bias)[1], 0)
+        bias += jnp.where(dynamics.live, STEP * (gains - gains[root]), 0)
         return count + 1, bias, backup(bias).max(1)
 
     first = (jnp.int32(0), bias, backup(bias).max(1))
-    _, bias, gains = lax.while_loop(unfinished, sweep, varying_like(first, first))
-    return backup(bias).argmax(1).astype(jnp.int32), bias, converged(bias, gains)
+    _, bias, _ = lax.while_loop(unfinished, sweep, varying_like(first, first))
+    return backup(bias).argmax(1).astype(jnp.int32), bias
 
 
-def gain_bound(dynamics: Dynamics, rewards: Array, bias: Array) -> Array:
-    """No policy gains more than this from any live state, whatever `bias` is.
+def gain_bounds(
+    dynamics: Dynamics, components: Components, rewards: Array, bias: Array
+) -> Array:
+    """`[S]`. No policy that stays in a component gains more than its greatest.
 
-    Along any run the rises in bias sum to a bounded amount, so the mean reward is at
-    most the greatest reward plus expected rise. Rounding is allowed for in full.
+    That holds whatever `bias` is. Along any run the rises in bias sum to a bounded
+    amount, so the mean reward is at most the greatest reward plus expected rise.
+    Rounding is allowed for in full.
     """
     rises = _rises(dynamics, bias)
-    terms = jnp.bincount(dynamics.pairs, length=rewards.size).reshape(rewards.shape)
     restart_error = (jnp.count_nonzero(dynamics.start) + 2) * (
         dynamics.start * jnp.abs(bias)
     ).sum()
-    error = (terms + 4) * (jnp.abs(rewards) + dynamics.expect(jnp.abs(rises)))
+    error = (dynamics.terms() + 4) * (
+        jnp.abs(rewards) + dynamics.expect(jnp.abs(rises))
+    )
     error += restart_error * dynamics.expect(dynamics.successors == len(bias))
     bounds = rewards + dynamics.expect(rises) + dynamics.roundoff * error
-    return bounds.max(where=dynamics.usable, initial=-jnp.inf)
+    # A NaN becomes 1 first: on large arrays XLA's max loses it, and others with it.
+    return jnp.fmin(bounds, 1).max(1, where=components.staying[:-1], initial=0)
 
 
 def check_answer(dynamics: Dynamics, answer: Any) -> tuple[Array, Array, Array]:

@@ -8,11 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmdp._src.apprenticeship import mixture, planner
+from jaxmdp._src.apprenticeship.components import Components, components_of
 from jaxmdp._src.apprenticeship.dynamics import Dynamics
 from jaxmdp._src.apprenticeship.experts import AskedExpert, KnownExpert
 from jaxmdp._src.apprenticeship.hedge import Learner, new_learner, rate_status
 from jaxmdp._src.apprenticeship.mixture import Mixture, Tally
 from jaxmdp._src.apprenticeship.occupancy import Occupancy, occupancy, rounding_error
+from jaxmdp._src.apprenticeship.settling import settle
 from jaxmdp._src.base.pytrees import STATIC, record, varying_like
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.base.transforms import call_in_turn
@@ -69,7 +71,7 @@ def play(key: Array, game: Game, tuning: Tuning) -> Mixture:
 
 def _play(key: Array, game: Game) -> Mixture:
     means = game.expert.means(game.dynamics, game.features)
-    start = _first_progress(game)
+    start, components = _first_progress(game), components_of(game.dynamics)
     bounds = jnp.full(game.num_rounds, jnp.nan)
     history = (jnp.tile(start.actions, (game.num_rounds, 1)), bounds, bounds)
     Carry = tuple[_Progress, tuple[Array, Array, Array]]
@@ -82,7 +84,8 @@ def _play(key: Array, game: Game) -> Mixture:
 
     def advance(carry: Carry) -> Carry:
         before, history = carry
-        now = _round(jax.random.fold_in(key, before.count), game, means, before)
+        round_key = jax.random.fold_in(key, before.count)
+        now = _round(round_key, game, components, means, before)
         latest = (now.actions, now.lower, now.upper)
         return varying_like(now, before.count), jax.tree.map(
             lambda h, x: h.at[before.count].set(x), history, latest
@@ -123,14 +126,20 @@ def _certified(game: Game, now: _Progress) -> Array:
 
 
 def _round(
-    key: Array, game: Game, expert: tuple[Array, float], before: _Progress
+    key: Array,
+    game: Game,
+    components: Components,
+    expert: tuple[Array, float],
+    before: _Progress,
 ) -> _Progress:
     dynamics, count = game.dynamics, before.count + 1
     planner_key, expert_key = jax.random.split(key)
     weights = before.learner.weights()
     rewards = jnp.einsum("saf,f->sa", game.features, weights, precision="highest")
     rewards = jnp.broadcast_to(rewards, dynamics.allowed.shape)
-    actions, bias, warm_start, status = _respond(planner_key, game, rewards, before)
+    actions, bias, gain, status = _respond(
+        planner_key, game, components, rewards, before
+    )
     taken = actions[:, None] == jnp.arange(rewards.shape[1])
     found = lax.cond(
         (count == 1) | (actions != before.actions).any(),
@@ -147,41 +156,42 @@ def _round(
     own = mixture.mean_features(tally.mean(count).narrow(), game.features)
     summing = mixture.tally_roundings(count) * dynamics.roundoff
     own *= 1 - rounding_error(dynamics) - summing - slack
-    gain = jnp.fmin(planner.gain_bound(dynamics, rewards, bias), 1)
     upper = gain * (1 + slack) - (weights * means).sum() * (1 - error - slack)
+    margins = own - means * (1 + error + slack)
     return _Progress(
         count=count,
         learner=before.learner.update(difference),
-        bias=warm_start,
+        bias=bias,
         actions=actions,
         occupancy=found,
         tally=tally,
-        lower=(own - means * (1 + error + slack)).min(),
+        lower=jnp.where(jnp.isnan(margins).any(), jnp.nan, margins.min()),
         upper=jnp.minimum(before.upper, upper),
         status=jnp.maximum(status, fault),
     )
 
 
 def _respond(
-    key: Array, game: Game, rewards: Array, before: _Progress
+    key: Array, game: Game, components: Components, rewards: Array, before: _Progress
 ) -> tuple[Array, Array, Array, Array]:
-    """The best response, its bias, the next round's first bias, and a status."""
+    """The best response, its bias, a bound on every policy's gain, and a status."""
     dynamics = game.dynamics
-    if game.planner is not None:
-        answer = game.planner(key, rewards, before.bias)
-        actions, bias, status = planner.check_answer(dynamics, answer)
-        return actions, bias, bias, status
     usable = jnp.where(dynamics.usable, rewards, jnp.nan)
     tolerance = _PLANNER_SLACK * (jnp.nanmax(usable) - jnp.nanmin(usable))
     tolerance *= lax.rsqrt(before.count + 1.0) * (game.features.shape[2] > 1)
     if game.epsilon is not None:
         tolerance = jnp.minimum(tolerance, game.epsilon / 4)
-    actions, bias, converged = planner.best_response(
-        dynamics, rewards, before.bias, tolerance
-    )
-    # Where gains differ between classes the bias only grows, and would go on
-    # favouring the class that was best for earlier weights.
-    return actions, bias, jnp.where(converged, bias, 0), jnp.int32(Status.OK)
+    if game.planner is None:
+        status = jnp.int32(Status.OK)
+        actions, bias = planner.best_response(
+            dynamics, components, rewards, before.bias, tolerance
+        )
+    else:
+        answer = game.planner(key, rewards, before.bias)
+        actions, bias, status = planner.check_answer(dynamics, answer)
+    gains = planner.gain_bounds(dynamics, components, rewards, bias)
+    best, gain = settle(components, gains, actions, tolerance)
+    return best if game.planner is None else actions, bias, gain, status
 
 
 def _result(game: Game, last: _Progress, history: tuple[Array, ...]) -> Mixture:
@@ -191,8 +201,8 @@ def _result(game: Game, last: _Progress, history: tuple[Array, ...]) -> Mixture:
     )
     features = mixture.mean_features(shares.narrow(), game.features)
     policy_features = mixture.features_of(game.dynamics, policy, game.features)
-    distance = jnp.abs(policy_features - features).max()
-    faithful = distance <= mixture.VALUE_TOLERANCE + game.exploration
+    distances = jnp.abs(policy_features - features)
+    faithful = (distances <= mixture.VALUE_TOLERANCE + game.exploration).all()
     unmet = (game.epsilon is not None) & ~_certified(game, last)
     faults = flag(~faithful, Status.MULTICHAIN), flag(unmet, Status.NOT_CONVERGED)
     result = Mixture(
