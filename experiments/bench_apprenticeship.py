@@ -1,5 +1,6 @@
 """mwal beside a NumPy loop of the published algorithm, and the linear program."""
 
+import functools
 import itertools
 import math
 import time
@@ -135,6 +136,28 @@ def against_program(name, problem, gap):
     return name, f"{mdp.num_states:,}", gap, rounds, warm, exact, verdict
 
 
+def closed_classes(states=128):
+    """Dense tables of one size: a connected one, then three with closed classes."""
+    rng = np.random.default_rng(0)
+    connected = rng.dirichlet(np.full(states, 0.3), (states, 4))
+    block = np.arange(states) % 4
+    blocks = connected * (block[:, None] == block)[:, None]
+    blocks[0] = block == np.arange(4)[:, None]
+    blocks[..., 0] = 0
+    tables = {"connected": connected, "four blocks": blocks}
+    for name, scale in (("two traps", 1), ("two traps, seldom entered", 0.1)):
+        tables[name] = table = connected.copy()
+        table[..., -2:] *= scale
+        table[-2:] = np.eye(states)[-2:, None]
+    features, seconds = rng.random((states, 5)), []
+    for name, table in tables.items():
+        mdp = jaxmdp.tabular(table / table.sum(2, keepdims=True), np.zeros(states))
+        problem = game(mdp, features, np.full((states, 4), 0.25))
+        run = functools.partial(mwal, jax.random.key(0), *problem, num_rounds=50)
+        seconds.append(common.best_time(run))
+        yield name, float(run().gap), seconds[-1], seconds[-1] / seconds[0]
+
+
 def main(arguments: list[str] | None = None) -> None:
     quick = common.parser(__doc__).parse_args(arguments).quick
     print(common.hardware())
@@ -153,6 +176,9 @@ def main(arguments: list[str] | None = None) -> None:
             for name, make, size, gap in cases[: 1 if quick else None]
         ),
     )
+    if not quick:
+        header = ("Table", "Gap after 50 rounds", "Seconds", "Times the connected's")
+        common.print_table(header, closed_classes())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ Both minimise cost + penalty × violation. Each final Gaussian is judged by `cer
 on the same fresh runs. Times are for training alone, after compilation.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +18,7 @@ NUM_SEEDS = 5
 NUM_FRESH_SAMPLES = 20_000
 
 
-def ours(task, num_iterations, num_samples):
+def ours(task, num_iterations, num_samples, method):
     def train(key):
         return search.minimize(
             key,
@@ -27,6 +29,7 @@ def ours(task, num_iterations, num_samples):
             penalty=task.penalty,
             num_iterations=num_iterations,
             num_samples=num_samples,
+            method=method,
         ).distribution
 
     return jax.jit(train)
@@ -90,10 +93,13 @@ def judge(task, train, num_seeds):
 def compare(name, task, quick):
     budget = (5, 64) if quick else (task.num_iterations, task.num_samples)
     baseline = None
-    for method, make in (("CMA-ES", cma_es), ("jaxmdp", ours)):
+    makers = {"CMA-ES": cma_es}
+    for method in ("natural",) if quick else ("natural", "bound"):
+        makers[method] = functools.partial(ours, method=method)
+    for method, make in makers.items():
         train = make(task, *budget)
         figures = judge(task, train, 1 if quick else NUM_SEEDS)
-        seconds = common.best_time(lambda f=train: f(jax.random.key(0)), repeats=2)
+        seconds = common.best_time(lambda f=train: f(jax.random.key(0)), repeats=5)
         baseline = baseline or seconds
         cost, bound, rate, rate_bound = np.median(figures, 0).tolist()
         collisions = ("", "") if task.penalty is None else (rate, rate_bound)

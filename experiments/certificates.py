@@ -10,7 +10,7 @@ from jaxmdp._src.plot.figures import new_figure
 
 DELTA = 0.05
 NUM_SAMPLES, WINDOW, NUM_FRESH_SAMPLES = 200, 3, 600
-OBJECTIVES = {"published": False, "default": True}
+OBJECTIVES = {"published": False, "normalised": True}
 
 NOISE = search.Task(
     lambda key, x, params: jax.random.uniform(key),

@@ -9,11 +9,16 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.search import gaussians
+from jaxmdp._src.search import gaussians, rounding
 from jaxmdp._src.search.batches import Batches, is_sound, read_batches
 from jaxmdp._src.search.divergence import divergence
 from jaxmdp._src.search.gaussians import Distribution
-from jaxmdp._src.search.outcomes import check_positive, is_positive, read_outcomes
+from jaxmdp._src.search.outcomes import (
+    check_cost_bound,
+    check_positive,
+    is_positive,
+    read_outcomes,
+)
 from jaxmdp._src.stats.catoni import influence_from_log
 
 
@@ -35,7 +40,8 @@ def pac_bound(
 
     It bounds the expected cost with probability `1 - delta` only if the candidate and
     `alpha` were chosen without seeing these batches. Its minimum over candidates is a
-    training objective and no guarantee: for that, use `certify`.
+    training objective and no guarantee: for that, use `certify`. The weights are
+    raised by whatever the rounding of the samples may have taken from them.
 
     Args:
         candidate: The distribution to bound.
@@ -66,7 +72,7 @@ def pac_bound(
         behaviours,
         samples,
         jnp.asarray(costs),
-        check_positive("cost_bound", cost_bound, max_ndim=1),
+        check_cost_bound(cost_bound, max_ndim=1),
         check_positive("alpha", alpha, max_ndim=1).ravel(),
         check_positive("delta", delta, below=1),
     )
@@ -88,7 +94,9 @@ def _pac_bound(
     )
     flat, _ = gaussians.flatten(candidate)
     confidence = math.log(alpha.size) - jnp.log(delta)
-    bound = catoni_bounds(flat, batches, confidence, jnp.log(alpha)[:, None]).min()
+    error, log_alpha = rounding.log_weight_error(flat, batches), jnp.log(alpha)[:, None]
+    bounds = catoni_bounds(flat, batches, confidence, log_alpha, error=error)
+    bound = rounding.unrounded(bounds.min(), costs)
     valid = is_sound(flat, batches) & is_positive(alpha) & is_positive(delta, below=1)
     return jnp.where(valid & (outcomes.status == Status.OK), bound, jnp.nan)
 
@@ -100,6 +108,7 @@ def catoni_bounds(
     log_alpha: Array | None = None,
     *,
     order: float = 2.0,
+    error: ArrayLike = 0.0,
     normalize: Array | None = None,
 ) -> Array:
     """The bound on each of K outcomes, for a flat candidate.
@@ -111,6 +120,7 @@ def catoni_bounds(
         log_alpha: `[..., K]`, the shape of the result. None takes the α that balances
             the last two terms, which depends on the candidate.
         order: Of the divergence. Any order from 2 up gives a valid bound.
+        error: `[L, M]`, how far each log weight may be too small.
         normalize: If true, weights whose mean is below 1 are scaled up to that mean,
             which only raises the bound.
     """
@@ -122,14 +132,15 @@ def catoni_bounds(
         log_alpha = (jnp.log(2 * confidence / count) - log_moment) / 2
     # Far below overflow, so that the gradient's own factors have room too.
     log_spread, limit = log_alpha + log_moment, jnp.finfo(log_moment.dtype).maxexp / 2
-    finite &= log_spread < limit
+    finite &= (log_spread < limit) & jnp.isfinite(error).all()
     spread = jnp.exp(jnp.where(finite, log_spread, 0)) / 2
     log_alpha = jnp.where(finite, log_alpha, 0)
 
     log_weights = _log_weights(candidate, batches, normalize)
+    log_weights += jnp.nan_to_num(error, posinf=0)
     total = _damped_sum(batches, log_weights, log_alpha)
     bound = (total + confidence) * jnp.exp(-log_alpha) / count + spread
-    return jnp.where(finite, bound, jnp.inf)
+    return jnp.where(finite & ~jnp.isnan(bound), bound, jnp.inf)
 
 
 def _log_weights(

@@ -77,7 +77,7 @@ def certify(
         outcomes.as_pytree(cost_fn, "cost_fn"),
         source,
         params,
-        outcomes.check_positive("cost_bound", cost_bound),
+        outcomes.check_cost_bound(cost_bound),
         outcomes.check_positive("delta", delta, below=1),
         num_samples=check_count("num_samples", num_samples, most=MAX_SAMPLES),
     )
@@ -146,4 +146,5 @@ def bound_from_savings(savings: Array, ranges: Array, delta: Array) -> Array:
 
 def round_up(bounds: Array, ranges: Array) -> Array:
     """Allows for the rounding of long sums, up to the bound that needs no data."""
-    return jnp.minimum(bounds * (1 + 256 * jnp.finfo(bounds.dtype).eps), ranges)
+    info = jnp.finfo(bounds.dtype)
+    return jnp.minimum(bounds * (1 + 256 * info.eps) + 2 * info.tiny, ranges)

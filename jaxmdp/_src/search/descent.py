@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxmdp._src.base.pytrees import record, varying_like
 from jaxmdp._src.search import gaussians
-from jaxmdp._src.search.gaussians import Distribution, FullGaussian, Gaussian
+from jaxmdp._src.search.gaussians import Distribution, FullGaussian
 
 Move = dict[str, Array]
 
@@ -42,12 +42,11 @@ def _no_move(flat: Distribution) -> Move:
 def _moved(flat: Distribution, move: Move) -> Distribution:
     """Moves in standard coordinates, so one learning rate suits all units and sizes."""
     size = flat.mean.size
-    mean = gaussians.colour(flat, move["mean"] / math.sqrt(size))
-    stretch = move["log_std"] / math.sqrt(2 * size)
-    if isinstance(flat, Gaussian):
-        return Gaussian(mean, flat.log_std + stretch)
-    change = jnp.diag(jnp.exp(stretch)) + jnp.tril(move["shear"], -1) / size
-    return FullGaussian(mean, jnp.matmul(flat.scale_tril, change, precision="highest"))
+    shift, stretch = (
+        move["mean"] / math.sqrt(size),
+        move["log_std"] / math.sqrt(2 * size),
+    )
+    return gaussians.moved(flat, shift, stretch, move.get("shear", 0) / size)
 
 
 def first_pace(flat: Distribution, optimizer: optax.GradientTransformation) -> Pace:

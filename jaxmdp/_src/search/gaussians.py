@@ -171,6 +171,15 @@ def colour(flat: Distribution, noise: Array) -> Array:
     return jnp.asarray(flat.mean + offset)
 
 
+def moved(flat: Distribution, shift: Array, stretch: Array, shear: Any) -> Distribution:
+    """After a move in standard coordinates. Only a full one reads `shear` `[D, D]`."""
+    if isinstance(flat, Gaussian):
+        return Gaussian(colour(flat, shift), flat.log_std + stretch)
+    change = jnp.diag(jnp.exp(stretch)) + jnp.tril(shear, -1)
+    scale = jnp.matmul(flat.scale_tril, change, precision="highest")
+    return FullGaussian(colour(flat, shift), scale)
+
+
 def whiten(flat: Distribution, points: Array) -> Array:
     """The inverse of `colour`."""
     offset = points - flat.mean
@@ -193,13 +202,10 @@ def log_kernel(flat: Distribution, points: Array) -> Array:
 
 
 def log_kernel_error(flat: Distribution, points: Array) -> Array:
-    """An allowance for rounding, in `log_kernel` and in the points themselves."""
+    """An allowance for the rounding in `log_kernel`."""
     eps, logs = jnp.finfo(flat.mean.dtype).eps, log_scales(flat)
     cancellation: Any = 1.0
     if isinstance(flat, FullGaussian):
         cancellation = jnp.abs(flat.scale_tril).sum(1) * jnp.exp(-logs)
-    # Once the spread nears the spacing of floats, a density describes no sample.
-    spacing = eps * flat.mean * jnp.exp(-logs)
-    resolution = eps * cancellation + jnp.square(spacing)
     size = jnp.square(jnp.abs(whiten(flat, points)) + 1)
-    return 4 * (resolution * size + eps * jnp.abs(logs)).sum(-1)  # type: ignore[no-any-return]
+    return 4 * eps * (cancellation * size + jnp.abs(logs)).sum(-1)  # type: ignore[no-any-return]

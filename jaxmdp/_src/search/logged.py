@@ -1,6 +1,5 @@
 """Certificates for a frozen distribution, from batches that others drew."""
 
-import dataclasses
 import functools
 import math
 from typing import Any
@@ -11,12 +10,17 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.search import gaussians
+from jaxmdp._src.search import gaussians, rounding
 from jaxmdp._src.search.batches import Batches, is_sound, read_batches
 from jaxmdp._src.search.bound import catoni_bounds
 from jaxmdp._src.search.certify import bound_from_savings, round_up
 from jaxmdp._src.search.gaussians import Distribution
-from jaxmdp._src.search.outcomes import check_positive, is_positive, read_outcomes
+from jaxmdp._src.search.outcomes import (
+    check_cost_bound,
+    check_positive,
+    is_positive,
+    read_outcomes,
+)
 from jaxmdp._src.search.results import Certificate, make_certificate
 
 _NUM_ALPHAS = 4
@@ -45,7 +49,8 @@ def certify_logged(
     breach. Each behaviour may depend on the batches before it.
 
     The guarantee is then that of `certify`. A candidate far from the behaviours gets a
-    bound at or near `cost_bound`.
+    bound at or near `cost_bound`. So do samples that were rounded too coarsely for
+    their spread, and `mean_cost` then means little.
 
     Args:
         candidate: The distribution to bound.
@@ -76,7 +81,7 @@ def certify_logged(
         samples,
         jnp.asarray(costs),
         None if violations is None else jnp.asarray(violations),
-        check_positive("cost_bound", cost_bound, max_ndim=1),
+        check_cost_bound(cost_bound, max_ndim=1),
         check_positive("delta", delta, below=1),
         method=method,
     )
@@ -99,12 +104,13 @@ def _certify_logged(
         candidate, behaviours, samples, results.values, results.ranges
     )
     flat, _ = gaussians.flatten(candidate)
-    error = gaussians.log_kernel_error(flat, batches.points)
+    error = rounding.log_weight_error(flat, batches)
+    error += gaussians.log_kernel_error(flat, batches.points)
     error += jax.vmap(gaussians.log_kernel_error)(batches.behaviours, batches.points)
     bounds = _METHODS[method](flat, batches, error, delta / len(results.values))
     valid = is_sound(flat, batches) & is_positive(delta, below=1)
     return make_certificate(
-        round_up(bounds, batches.ranges.max(0)),
+        round_up(rounding.unrounded(bounds, costs), batches.ranges.max(0)),
         (jnp.exp(_log_weights(flat, batches))[:, None] * batches.outcomes).mean((0, 2)),
         results.constraints,
         delta,
@@ -133,10 +139,11 @@ def _catoni(flat: Distribution, batches: Batches, error: Array, delta: Array) ->
     # The grid ignores the divergences: adaptive behaviours make them part of the data.
     greatest = jnp.sqrt(2 * confidence / error.size) / batches.ranges.max(0)
     log_alpha = jnp.log(greatest) - math.log(2) * jnp.arange(_NUM_ALPHAS)[:, None]
-    inflated = dataclasses.replace(batches, log_kernels=batches.log_kernels - error)
     order = 2 + _ORDER_MARGIN * float(jnp.finfo(error.dtype).eps)
-    bounds = catoni_bounds(flat, inflated, confidence, log_alpha, order=order)
-    return jnp.nan_to_num(bounds, nan=jnp.inf).min(0)
+    bounds = catoni_bounds(
+        flat, batches, confidence, log_alpha, order=order, error=error
+    )
+    return bounds.min(0)
 
 
 _METHODS = {"betting": _betting, "catoni": _catoni}

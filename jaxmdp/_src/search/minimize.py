@@ -1,4 +1,4 @@
-"""Policy search: move a distribution down the bound, then certify it afresh."""
+"""Policy search: move a distribution to lower costs, then certify it afresh."""
 
 import functools
 from typing import Any
@@ -28,6 +28,7 @@ def minimize(
     num_iterations: int,
     num_samples: int,
     delta: ArrayLike = 0.05,
+    method: str | None = None,
     optimizer: optax.GradientTransformation | None = None,
     penalty: ArrayLike | None = None,
     normalize: ArrayLike = True,
@@ -37,11 +38,9 @@ def minimize(
 ) -> SearchResult:
     """Searches for a distribution of low expected cost, and certifies it. Traceable.
 
-    Each iteration draws a batch, runs it, and lowers `pac_bound` over the last few
-    batches. A step that would raise the bound, or make a divergence infinite, is
-    refused and the next one halved. The last distribution is frozen and given to
-    `certify`: with probability `1 - delta`, `bound` and every `violation_bound` hold
-    at once. The optimised values in `history` carry no guarantee.
+    Each iteration draws a batch, runs it, and moves the distribution. The last one is
+    frozen and given to `certify`: with probability `1 - delta`, `bound` and every
+    `violation_bound` hold at once. The values in `history` carry no guarantee.
 
     To pick the best of K searches by their bounds, give each `delta / K`.
 
@@ -51,11 +50,15 @@ def minimize(
         initial: A `Gaussian` or `FullGaussian`. It must be wide enough to meet good
             parameters, as the search only follows what it has sampled.
         params: Passed to `cost_fn`. Traced.
-        cost_bound: The greatest cost that any run can have. Steps are longer, and
-            the certificate tighter, the closer this is.
+        cost_bound: The greatest cost that any run can have. The closer it is, the
+            tighter the certificate, and the longer the steps of "bound".
         num_iterations: T. Static.
         num_samples: M, the runs in each iteration. Static.
         delta: The chance that the certificate fails.
+        method: "natural" follows the natural gradient of the expected cost. "bound"
+            lowers `pac_bound` over the last few batches, and alone reads `optimizer`,
+            `normalize`, `window` and `num_steps`. The default is "natural", unless one
+            of those four differs from its own default. Static.
         optimizer: An optax optimizer; by default Adam at rate 0.1. It acts on the
             move from the current distribution, in units where a move of 1 in every
             coordinate is about one standard deviation in all.
@@ -89,6 +92,7 @@ def minimize(
         num_iterations=num_iterations,
         num_samples=num_samples,
         delta=delta,
+        method=method,
         optimizer=optimizer,
         penalty=penalty,
         normalize=normalize,

@@ -60,6 +60,17 @@ def check_positive(
     return array
 
 
+def check_cost_bound(cost_bound: Any, *, max_ndim: int = 0) -> Array:
+    """`check_positive`, up to the greatest bound that the arithmetic can bear."""
+    check_positive("cost_bound", cost_bound, max_ndim=max_ndim)
+    return check_positive("cost_bound", cost_bound, below=_cost_limit(), max_ndim=1)
+
+
+def _cost_limit() -> float:
+    """Above this a sum of costs may overflow, or XLA's 1 / cost_bound be 0."""
+    return float(jnp.finfo(jnp.result_type(float)).max) / 2**25
+
+
 def is_positive(value: Array, *, below: float = np.inf) -> Array:
     """Traceable. The test that `check_positive` makes."""
     return ((value > 0) & (value < below)).all()
@@ -111,10 +122,11 @@ def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
         # NaN > 0 is false, so a run that blew up would pass for a safe one.
         unknown = flag(jnp.isnan(violations).any(), Status.COST_OUT_OF_RANGE)
         status = jnp.maximum(status, unknown)
+    bearable = is_positive(cost_bound, below=_cost_limit())
     return Outcomes(
         values=values,
         ranges=ranges,
-        status=jnp.where(is_positive(cost_bound), status, Status.INVALID_INPUT),
+        status=jnp.where(bearable, status, Status.INVALID_INPUT),
         constraints=constraints,
         binary=costs.dtype == bool,
     )

@@ -37,8 +37,8 @@ class History:
 
     Attributes:
         distribution: Where the iteration ended, stacked.
-        objective: The bound on the cost there, from the samples that it was fitted
-            to. It may well be below the truth.
+        objective: `pac_bound` on the training samples, which may well be below the
+            truth: there for the method "bound", and before the move for "natural".
         violation_objective: The same for each constraint, or None.
         mean_cost: Of the iteration's batch, which was drawn before it moved.
         violation_rate: The same for each constraint, or None.

@@ -115,7 +115,8 @@ def _check_extras(task: Task, search: Search) -> None:
 
 def _search(search: Search, *, needs_constraints: bool) -> SearchResult:
     state = _start(search)
-    if needs_constraints and state.batches.outcomes.shape[1] == 1:
+    first = jax.eval_shape(iteration.advance, search, state, 0)[1]
+    if needs_constraints and first.violation_rate is None:
         raise ValueError("--penalty is for constraints, and this task has none")
     state, entries = _iterate(search, state)
     _check_status(search, state.status, f"in iteration {len(entries)}")
