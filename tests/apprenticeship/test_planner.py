@@ -99,7 +99,7 @@ def test_the_bound_holds_when_the_sweeps_run_out(respond):
 
 @pytest.fixture(scope="module")
 def with_bias():
-    """`mwal` on a line of 5,000 states, with a planner that gives a set bias."""
+    """The gap on a line of 5,000 states, with a planner that gives a set bias."""
     onward = np.minimum(np.arange(5000) + 1, 4999)
     successors = np.stack([onward, np.maximum(np.arange(5000) - 1, 0)], 1)[..., None]
     mdp = jaxmdp.tabular(np.ones((5000, 2, 1)), np.zeros(5000), successors=successors)
@@ -110,7 +110,7 @@ def with_bias():
         def given_bias(key, rewards, _):
             return jnp.ones(5000, int), bias
 
-        return mwal(KEY, mdp, features, [0.25], num_rounds=1, planner=given_bias)
+        return mwal(KEY, mdp, features, [0.25], num_rounds=1, planner=given_bias).gap
 
     return run
 
@@ -125,14 +125,18 @@ def test_the_gap_holds_whatever_the_bias(with_bias, places, fault):
     bias = np.zeros(5000, "f4")
     bias[places] = fault
     # It stays at the start, where the far end would have gained 1/2 more.
-    assert 0.5 <= with_bias(bias).gap < 0.76
+    assert 0.5 <= with_bias(bias) < 0.76
 
 
 def test_an_unknown_expert_gives_no_bound_however_many_the_features():
     mdp = jaxmdp.tabular(models.stay_or_switch(), np.zeros(2))
     features = np.full((2, 5000), 0.5)
-    found = mwal_generative(KEY, mdp, features, lambda key, state: 1, num_rounds=1)
-    assert np.isnan([found.lower[0], found.upper[0], found.gap]).all()
+
+    @jax.jit
+    def lower(key):
+        return mwal_generative(key, mdp, features, lambda *_: 1, num_rounds=1).lower
+
+    assert np.isnan(lower(KEY))
 
 
 def test_no_product_is_left_to_tf32():

@@ -83,4 +83,4 @@ def _first_reached(sources: Array, targets: Array, states: int) -> Array:
         return carry[1], labels[labels]
 
     first = varying_like((jnp.full(states, -1), jnp.arange(states)), sources, targets)
-    return lax.while_loop(lambda c: (c[0] != c[1]).any(), spread, first)[1]  # type: ignore[no-any-return]
+    return lax.while_loop(lambda c: (c[0] != c[1]).any(), spread, first)[1]

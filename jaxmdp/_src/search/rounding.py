@@ -35,7 +35,7 @@ def log_weight_error(candidate: Distribution, batches: Batches) -> Array:
         else:
             times = functools.partial(jnp.matmul, precision="highest")
             whiteners = [jnp.linalg.inv(gaussians.scale_matrix(p)).T for p in pair]
-        slopes, curvatures, error = [], [], 0
+        slopes, curvatures, error = [], [], jnp.zeros_like(points)
         for flat, whitener in zip(pair, whiteners, strict=True):
             standard = gaussians.whiten(flat, points)
             slopes.append(times(standard, whitener.T))
@@ -43,8 +43,8 @@ def log_weight_error(candidate: Distribution, batches: Batches) -> Array:
             # A mean is rounded too, which tells once the spread nears its spacing.
             blur = jnp.finfo(flat.mean.dtype).eps * jnp.abs(flat.mean)
             error += 4 * (times(blur, jnp.abs(whitener)) * (jnp.abs(standard) + 1)) ** 2
-        bend = times(spacing, jnp.abs(curvatures[0] - curvatures[1])) / 2
-        return (error + spacing * (jnp.abs(slopes[0] - slopes[1]) + bend)).sum(-1)
+        bend: Array = times(spacing, jnp.abs(curvatures[0] - curvatures[1])) / 2
+        return jnp.sum(error + spacing * (jnp.abs(slopes[0] - slopes[1]) + bend), -1)
 
     points = batches.points
     error = jax.vmap(of_batch)(batches.behaviours, points, _spacing(points))
@@ -60,7 +60,7 @@ def _spacing(points: Array) -> Array:
     rows = points.reshape(-1, points.shape[-1])
     # A narrower float leaves the last bits of every mantissa empty.
     bits = lax.bitcast_convert_type(rows, f"int{info.bits}")
-    used = jnp.bitwise_or.reduce(bits, 0) | 1 << info.nmant
+    used = jnp.bitwise_or.reduce(bits, axis=0) | 1 << info.nmant
     relative = (used & -used).astype(points.dtype) * info.eps
     # Repeats show a grid, as of two decimals, which is no wider than any step.
     steps = jnp.abs(jnp.diff(rows, axis=0))
