@@ -7,6 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxmdp._src.base.pytrees import is_traced, record
 from jaxmdp._src.exact.fill import ALWAYS_DENSE
+from jaxmdp._src.exact.horizons import (
+    check_horizon,
+    cut_fields,
+    discounted,
+    is_schedule,
+)
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.models.matrices import ChainBuilder
 from jaxmdp._src.models.policies import check_policies
@@ -28,9 +34,11 @@ class Values:
             It is infinite or NaN where it is too large for floating point.
         stationary: `[P, S]`, the long-run share of steps in each state, from the start.
         episode_return: `[P]`, the mean total reward of an episode, or NaN if it may
-            never end. This and the next two are None for a model without episodes.
+            never end. With a `discount` it is the discounted total, which always
+            exists. Otherwise this and the next two are None without episodes.
         episode_length: `[P]`, its mean number of steps, or infinity.
         finishes: `[P]`, whether an episode ends with probability 1.
+        truncated: `[P]`, the share of episodes that `max_episode_steps` cuts, or None.
     """
 
     gain: NDArray[np.float64]
@@ -40,9 +48,16 @@ class Values:
     episode_return: NDArray[np.float64] | None = None
     episode_length: NDArray[np.float64] | None = None
     finishes: NDArray[np.bool_] | None = None
+    truncated: NDArray[np.float64] | None = None
 
 
-def evaluate(mdp: TabularMDP, policies: ArrayLike) -> Values:
+def evaluate(
+    mdp: TabularMDP,
+    policies: ArrayLike,
+    *,
+    discount: float | None = None,
+    max_episode_steps: int | None = None,
+) -> Values:
     """Computes the values of policies by linear algebra in float64. Eager.
 
     Any chain will do: periodic, with several closed classes, with transient states,
@@ -53,6 +68,12 @@ def evaluate(mdp: TabularMDP, policies: ArrayLike) -> Values:
     Args:
         mdp: A table, from `tabular`, `io.load` or a zoo problem's `table()`.
         policies: Integer `[P, S]` or float `[P, S, A]`, with or without the P axis.
+            With `max_episode_steps=T`, also integer `[P, T, S]`: actions by step.
+        discount: γ. `episode_return` becomes the mean of Σ γᵗ rₜ from the start to the
+            episode's end, if there is one. No other field changes.
+        max_episode_steps: An episode that lasts this many steps ends, and the next
+            starts. Every field then describes those episodes, even for a model
+            that has none. Values by state are for an episode that starts there.
 
     Raises:
         ValueError: For a simulator, a faulty policy, or a chain whose answer
@@ -68,8 +89,20 @@ def evaluate(mdp: TabularMDP, policies: ArrayLike) -> Values:
     builder = builder_for(mdp)
     if is_traced(policies):
         raise ValueError("exact is eager: call it outside jit, vmap and grad")
-    batch, batched = check_policies(mdp, policies)
-    return values_of(builder, batch, batched)
+    factor = check_horizon(mdp, discount, max_episode_steps)
+    if max_episode_steps is None or not is_schedule(policies):
+        batch, batched = check_policies(mdp, policies)
+    else:
+        batch, batched = (
+            np.stack([check_policies(mdp, p)[0] for p in np.asarray(policies)]),
+            True,
+        )
+        if batch.shape[1] != max_episode_steps:
+            raise ValueError(
+                f"the policy has actions for {batch.shape[1]:,} steps, but "
+                f"max_episode_steps is {max_episode_steps:,}"
+            )
+    return values_of(builder, batch, batched, factor, max_episode_steps)
 
 
 def builder_for(mdp: Any) -> ChainBuilder:
@@ -84,15 +117,41 @@ def builder_for(mdp: Any) -> ChainBuilder:
     return ChainBuilder(mdp)
 
 
-def values_of(builder: ChainBuilder, batch: NDArray[Any], batched: bool) -> Values:
-    """`evaluate` for the results of `check_policies`."""
+def values_of(
+    builder: ChainBuilder,
+    batch: NDArray[Any],
+    batched: bool,
+    discount: float,
+    steps: int | None,
+) -> Values:
+    """`evaluate` for arguments that have been checked."""
+    if steps is not None:
+        fields = _joined(
+            [
+                cut_fields(builder, chunk, discount, steps)
+                for chunk in builder.chunks(batch)
+            ]
+        )
+    else:
+        fields = _long_run_fields(builder, batch)
+        if discount < 1:
+            fading = ChainBuilder(discounted(builder.mdp, discount))
+            fields["episode_return"] = _long_run_fields(fading, batch)["episode_return"]
+    return Values(**{name: x if batched else x[0] for name, x in fields.items()})
+
+
+def _joined(parts: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _long_run_fields(
+    builder: ChainBuilder, batch: NDArray[Any]
+) -> dict[str, NDArray[Any]]:
     small = builder.num_nodes <= ALWAYS_DENSE
     most = (_CACHED_ENTRIES if small else _DENSE_ENTRIES) // builder.num_nodes**2
     # Factors that overflow are detected from their results, and replaced.
     with np.errstate(all="ignore"):
-        parts = [_fields(builder, chunk) for chunk in builder.chunks(batch, most)]
-    fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return Values(**{name: x if batched else x[0] for name, x in fields.items()})
+        return _joined([_fields(builder, part) for part in builder.chunks(batch, most)])
 
 
 def _fields(builder: ChainBuilder, batch: NDArray[Any]) -> dict[str, NDArray[Any]]:

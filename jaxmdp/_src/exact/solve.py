@@ -1,5 +1,7 @@
 """Optimal policies."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,8 @@ from jaxmdp._src.exact.best_gain import best_gain_policy
 from jaxmdp._src.exact.best_return import best_return_policy
 from jaxmdp._src.exact.choices import Choices
 from jaxmdp._src.exact.evaluate import Values, builder_for, values_of
+from jaxmdp._src.exact.horizons import best_schedule, check_horizon, discounted
+from jaxmdp._src.models.matrices import ChainBuilder
 from jaxmdp._src.models.table import TabularMDP
 
 
@@ -16,14 +20,20 @@ class Solution(Values):
     """An optimal policy, with all the fields of its `Values`.
 
     Attributes:
-        policy: `[S]`, an action for each state.
+        policy: `[S]`, an action for each state. With `max_episode_steps=T` it is
+            `[T, S]`, since the best action depends on the steps that are left.
     """
 
     policy: NDArray[np.int32]
 
 
 def solve(
-    mdp: TabularMDP, *, objective: str = "step", minimize: bool = False
+    mdp: TabularMDP,
+    *,
+    objective: str = "step",
+    minimize: bool = False,
+    discount: float | None = None,
+    max_episode_steps: int | None = None,
 ) -> Solution:
     """Finds an optimal deterministic policy by policy iteration in float64. Eager.
 
@@ -33,6 +43,9 @@ def solve(
             need not finish an episode: see `finishes`. "episode" for the best mean
             return from the start, among the policies that are sure to finish.
         minimize: Whether the rewards are costs. Results keep the model's sign.
+        discount: As for `evaluate`. With this or the next, the policy is the one
+            with the best `episode_return`, whatever `objective` is.
+        max_episode_steps: As for `evaluate`.
 
     Raises:
         ValueError: As `evaluate` does. For "episode", also if the model has no
@@ -52,9 +65,20 @@ def solve(
     if objective not in ("step", "episode"):
         raise ValueError(f'objective must be "step" or "episode", not {objective!r}')
     builder = builder_for(mdp)
-    if objective == "episode" and not mdp.episodic:
-        raise ValueError('the objective "episode" needs a model with episodes')
-    search = best_gain_policy if objective == "step" else best_return_policy
+    factor, steps = check_horizon(mdp, discount, max_episode_steps), max_episode_steps
     with np.errstate(all="ignore"):
-        policy = search(Choices(builder, minimize))
-    return Solution(policy=policy, **vars(values_of(builder, policy[None], False)))
+        if steps is not None:
+            policy = best_schedule(builder, minimize, factor, steps)
+        elif factor < 1:
+            # Starting anywhere makes the policy the best from every state.
+            start = ~mdp.terminal / np.count_nonzero(~mdp.terminal)
+            fading = dataclasses.replace(discounted(mdp, factor), start=start)
+            policy = best_return_policy(Choices(ChainBuilder(fading), minimize))
+        elif objective == "step" and discount is None:
+            policy = best_gain_policy(Choices(builder, minimize))
+        elif mdp.episodic:
+            policy = best_return_policy(Choices(builder, minimize))
+        else:
+            raise ValueError('the objective "episode" needs a model with episodes')
+    values = values_of(builder, policy[None], False, factor, steps)
+    return Solution(policy=policy, **vars(values))
