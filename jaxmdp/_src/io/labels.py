@@ -1,7 +1,9 @@
 """States and actions as files call them: by name or by number."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -23,6 +25,23 @@ def as_integer(text: str) -> int | None:
     """The whole number that a label is, if it is one."""
     match = _INTEGER.fullmatch(text)
     return int(match[1]) if match else None
+
+
+def _plain_integers(cells: NDArray[Any]) -> NDArray[np.int64] | None:
+    """`as_integer` for a whole column, if it holds nothing but digits."""
+    lengths = np.strings.str_len(cells)
+    if lengths.max() > 18 or not np.strings.isdecimal(cells).all():
+        return None
+    numbers = cells.astype(np.int64)
+    padded = (lengths > 1) & (numbers < 10 ** (lengths - 1))
+    return None if padded.any() else numbers
+
+
+def distinct(cells: NDArray[Any]) -> tuple[list[str], NDArray[np.int64]]:
+    """The different texts in order of appearance, and which one each cell is."""
+    codes: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    which = np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
+    return list(codes), which
 
 
 def _likeness(name: str) -> str:
@@ -51,6 +70,24 @@ class Labels:
         if None not in numbers:
             names = tuple(map(str, sorted(n for n in numbers if n is not None)))
         return cls(kind, len(names), names)
+
+    @classmethod
+    def read(
+        cls, kind: str, sheet: Sheet, *columns: int
+    ) -> tuple["Labels", NDArray[np.int64]]:
+        """The labels in some columns, and their positions `[columns, rows]`."""
+        cells = np.concatenate([sheet.texts(column) for column in columns])
+        if (numbers := _plain_integers(cells)) is not None:
+            found, positions = np.unique(numbers, return_inverse=True)
+            counting = found[-1] == len(found) - 1
+            labels = cls(
+                kind, len(found), None if counting else tuple(map(str, found.tolist()))
+            )
+        else:
+            names, codes = distinct(cells)
+            labels = cls.collect(kind, names)
+            positions = np.array([labels.index(from_cell(n)) for n in names])[codes]
+        return labels, positions.reshape(len(columns), -1)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, int]:
@@ -89,16 +126,14 @@ class Labels:
 
     def column(self, sheet: Sheet, column: int) -> NDArray[np.int64]:
         """The position of each cell of a column."""
-        known: dict[str, int] = {}
-        positions = np.empty(len(sheet), np.int64)
-        for row, cell in enumerate(sheet.texts(column)):
-            if cell not in known:
-                try:
-                    known[cell] = self.index(from_cell(cell))
-                except ValueError as error:
-                    raise sheet.fault(row, column, error) from None
-            positions[row] = known[cell]
-        return positions
+        cells, codes = distinct(sheet.texts(column))
+        positions = np.empty(len(cells), np.int64)
+        for code, cell in enumerate(cells):
+            try:
+                positions[code] = self.index(from_cell(cell))
+            except ValueError as error:
+                raise sheet.fault((codes == code).argmax(), column, error) from None
+        return positions[codes]
 
     def name(self, index: Any) -> str:
         """As a file calls it."""

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import gzip
 import io
+import itertools
 import tarfile
 import warnings
 import zlib
@@ -15,6 +16,7 @@ from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 
 SHEETS = (".csv", ".tsv")
+_CHARACTERS_AT_ONCE = 2**16
 _DAMAGED = (
     EOFError,
     csv.Error,
@@ -72,15 +74,21 @@ def listed(names: Collection[Any]) -> str:
 
 def lines_of(path: PathLike) -> Iterator[str]:
     """The lines of a text file with their ends, within the limits on size."""
+    pieces = (io.StringIO(piece, newline="") for piece in _pieces_of(path))
+    return itertools.chain.from_iterable(pieces)
+
+
+def _pieces_of(path: PathLike) -> Iterator[str]:
+    """Many whole lines at a time, so that the limits cost nothing for each."""
     limits.check(Path(path).stat().st_size, limits.MAX_BYTES, "bytes")
     with _bytes_of(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
         size = 0
-        while line := file.readline(limits.MAX_LINE + 1):
-            size += len(line)
-            if len(line) > limits.MAX_LINE or size > limits.MAX_BYTES:
-                limits.check(len(line), limits.MAX_LINE, "characters in a line")
-                limits.check(size, limits.MAX_BYTES, "bytes")
-            yield line
+        while piece := file.read(_CHARACTERS_AT_ONCE):
+            piece += file.readline(limits.MAX_LINE + 1)
+            begun = max(piece.rfind(end, 0, _CHARACTERS_AT_ONCE) for end in "\r\n") + 1
+            limits.check(len(piece) - begun, limits.MAX_LINE, "characters in a line")
+            limits.check(size := size + len(piece), limits.MAX_BYTES, "bytes")
+            yield piece
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Reading a model from a CSV file: a list of transitions, or a matrix."""
 
 import dataclasses
-import itertools
 import shlex
 from typing import Any
 
@@ -14,7 +13,7 @@ from jaxmdp._src.io.csv.headers import role_of
 from jaxmdp._src.io.csv.matrix import read_matrix
 from jaxmdp._src.io.csv.rewards import add_rewards, reward_column
 from jaxmdp._src.io.csv.sheets import Sheet, is_number, read_sheet
-from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.labels import Labels, distinct
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
 
@@ -65,7 +64,7 @@ def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
     if outcome is None and sheet.find("outcome") is None:
         return sheet
     column = sheet.require("outcome")
-    outcomes = Labels.collect("outcome", sheet.texts(column))
+    outcomes, (owners,) = Labels.read("outcome", sheet, column)
     if outcome is None and outcomes.count > 1:
         raise ValueError(
             f"it holds {outcomes.count:,} models, one for each value of "
@@ -73,7 +72,7 @@ def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
             f"{outcomes.name(0)}"
         )
     chosen = 0 if outcome is None else outcomes.index(outcome)
-    return sheet.select(outcomes.column(sheet, column) == chosen)
+    return sheet.select(owners == chosen)
 
 
 def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
@@ -81,16 +80,15 @@ def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
     if (weight := sheet.find("probability")) is None:
         weight, rates = sheet.find("rate"), True
     weight = sheet.require("probability") if weight is None else weight
-    cells = itertools.chain(sheet.texts(source), sheet.texts(target))
-    states = Labels.collect("state", cells)
+    states, (sources, successors) = Labels.read("state", sheet, source, target)
     actions, choices = _actions(sheet)
-    sources, paid = states.column(sheet, source), reward_column(sheet, reward)
+    paid = reward_column(sheet, reward)
     listing = Listing(
         states=_named(states, sheet, sources),
         actions=_named(actions, sheet, choices),
         sources=sources,
         choices=choices,
-        successors=states.column(sheet, target),
+        successors=successors,
         weights=sheet.numbers(weight),
         lines=sheet.lines,
         continuous=rates,
@@ -132,24 +130,32 @@ def _refuse_unread_numbers(sheet: Sheet) -> None:
 def _actions(sheet: Sheet) -> tuple[Labels, NDArray[np.int64]]:
     if (column := sheet.find("action")) is None:
         return Labels("action", 1), np.zeros(len(sheet), np.int64)
-    actions = Labels.collect("action", sheet.texts(column))
+    actions, (choices,) = Labels.read("action", sheet, column)
     spellings: dict[str, str] = {}
     for name in actions.names or ():
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             note(f"{quoted(other)} and {quoted(name)} are read as different actions")
-    return actions, actions.column(sheet, column)
+    return actions, choices
 
 
 def _named(labels: Labels, sheet: Sheet, positions: NDArray[np.int64]) -> Labels:
     """`labels`, with the names in the state_name or action_name column."""
     if (column := sheet.find(f"{labels.kind}_name")) is None:
         return labels
-    names: dict[int, str] = {}
-    for row, cell in enumerate(sheet.cells[:, column]):
-        if cell and (name := names.setdefault(int(positions[row]), cell)) != cell:
-            what = labels.describe(positions[row])
-            raise sheet.fault(row, column, f"{what} was called {quoted(name)} above")
-    every = (from_cell(names.get(i) or labels.name(i)) for i in range(labels.count))
+    texts, codes = distinct(sheet.cells[:, column])
+    rows = np.flatnonzero(sheet.cells[:, column] != "")
+    first = np.full(labels.count, len(sheet))
+    np.minimum.at(first, positions[rows], rows)
+    for row in rows[codes[rows] != codes[first[positions[rows]]]][:1]:
+        what, name = (
+            labels.describe(positions[row]),
+            texts[codes[first[positions[row]]]],
+        )
+        raise sheet.fault(row, column, f"{what} was called {quoted(name)} above")
+    every = (
+        from_cell(texts[codes[row]] if row < len(sheet) else labels.name(index))
+        for index, row in enumerate(first)
+    )
     return dataclasses.replace(labels, names=tuple(every))
 
 

@@ -1,11 +1,12 @@
 """CSV files as people save them, read into a rectangle of text."""
 
+import array
+import contextlib
 import csv
 import dataclasses
 import functools
 import io
 import itertools
-import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -21,8 +22,8 @@ from jaxmdp._src.io.reading import lines_of, listed, quoted
 # Commas come late because they also occur inside numbers.
 _DELIMITERS = "\t;|, "
 _SAMPLE_LINES = 50
-_CELLS_AT_ONCE = 100_000
-_PLAIN = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))(?:e[+-]?\d\d?)?")
+_CELLS_AT_ONCE = 10_000
+_TEXT = np.dtypes.StringDType()
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
     ("", "0", "0.0", "false", "no", "n"), False
 )
@@ -92,12 +93,21 @@ class Sheet:
     def numbers(self, column: int, blank: float | None = None) -> NDArray[np.float64]:
         """A column of finite numbers. Empty cells are `blank`, if that is given."""
         cells = self.texts(column) if blank is None else self.cells[:, column]
-        values = np.empty(len(self))
-        for row, cell in enumerate(cells):
+        values, given = np.full(len(self), np.nan), cells != ""
+        with contextlib.suppress(ValueError), np.errstate(over="ignore"):
+            values[given] = cells[given].astype(np.float64)
+        # What NumPy refuses, or may read as it was not meant, is read cell by cell.
+        doubtful = ~np.isfinite(values) | (np.strings.find(cells, "_") >= 0)
+        if self.delimiter == ";" or self._has_commas:
+            doubtful |= np.strings.rfind(cells, ".") == np.strings.str_len(cells) - 4
+        rows = np.flatnonzero(doubtful & given)
+        read = functools.lru_cache(_CELLS_AT_ONCE)(self._number)
+        for row, cell in zip(rows, cells[rows], strict=True):
             try:
-                values[row] = self._number(cell) if cell else blank
+                values[row] = read(cell)
             except ValueError as error:
                 raise self.fault(row, column, error) from None
+        values[~given] = blank
         return values
 
     def block(self, columns: Iterable[int], blank: float | None = None) -> NDArray[Any]:
@@ -106,16 +116,15 @@ class Sheet:
 
     def flags(self, column: int) -> NDArray[np.bool_]:
         """A column of true and false."""
-        values = [_FLAGS.get(cell.casefold()) for cell in self.cells[:, column]]
-        if None in values:
-            row = values.index(None)
-            cause = f"{quoted(self.cells[row, column])} is not true, false, 1 or 0"
-            raise self.fault(row, column, cause)
-        return np.array(values)
+        cells = self.cells[:, column].tolist()
+        meanings = {cell: _FLAGS.get(cell.casefold()) for cell in dict.fromkeys(cells)}
+        for cell, meaning in meanings.items():
+            if meaning is None:
+                cause = f"{quoted(cell)} is not true, false, 1 or 0"
+                raise self.fault(cells.index(cell), column, cause)
+        return np.array([meanings[cell] for cell in cells])
 
     def _number(self, cell: str) -> float:
-        if _PLAIN.fullmatch(cell):
-            return numerals.number(cell)
         if not (marks := numerals.marks_of(cell)):
             raise ValueError(numerals.not_a_number(cell))
         if not numerals.is_ambiguous(cell):
@@ -129,6 +138,10 @@ class Sheet:
             f"{quoted(cell)} may have a decimal mark or a thousands separator; "
             "remove the separator, or add a 0 at the end"
         )
+
+    @functools.cached_property
+    def _has_commas(self) -> bool:
+        return bool((np.strings.find(self.cells, ",") >= 0).any())
 
     @functools.cached_property
     def _marks_shown(self) -> str:
@@ -158,19 +171,28 @@ def read_sheet(path: PathLike) -> Sheet:
     top, heading = _top(first)
     named = is_header(heading)
     width = max(len(heading), *(len(cells) for line, cells in first if line >= top))
-    below = (
-        (line, cells)
-        for line, cells in _rows(itertools.chain(sample, lines), delimiter)
-        if line > top and not (named and cells == heading)
-    )
-    rows = itertools.chain([(top, list(heading))], below)
-    cells, numbers = _rectangle(rows, len(heading) if named else width)
+    width = len(heading) if named else width
+    reader = _reader(itertools.chain(sample, lines), delimiter)
+    next(row for row in reader if reader.line_num == top)
+    blocks = [(np.array([_fitted(heading, width, top)], _TEXT), np.array([top]))]
+    count = width
+    for block, numbers in _blocks(reader, width):
+        kept = (block != "").any(1)
+        if named and (again := np.flatnonzero(block[:, -1] == heading[-1])).size:
+            kept[again] &= (block[again] != blocks[0][0]).any(1)
+        blocks.append((block, numbers) if kept.all() else (block[kept], numbers[kept]))
+        limits.check(count := count + blocks[-1][0].size, limits.MAX_CELLS, "cells")
+    cells, numbers = map(np.concatenate, zip(*blocks, strict=True))
     used = (cells != "").any(0)
     return Sheet(cells if used.all() else cells[:, used], numbers, delimiter)
 
 
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = _reader(lines, delimiter)
     for row in reader:
         cells = list(map(str.strip, row))
         while cells and not cells[-1]:
@@ -183,7 +205,7 @@ def _delimiter(sample: list[str]) -> str:
     splits = {}
     for delimiter in _DELIMITERS:
         try:
-            rows = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
+            rows = _reader(sample, delimiter)
             splits[delimiter] = [row for row in rows if any(map(str.strip, row))]
         except csv.Error:  # With the wrong delimiter a long line is one huge cell.
             splits[delimiter] = []
@@ -225,22 +247,27 @@ def _is_labelled(cells: list[str]) -> bool:
     return _is_text(cells[:1]) and all(map(is_number, cells[1:]))
 
 
-def _rectangle(rows: Iterator[Row], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _blocks(reader: Any, width: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     """Packs rows a few at a time, since Python's strings take five times the room."""
-    blocks, numbers, count = [], [], 0
-    while batch := list(itertools.islice(rows, _CELLS_AT_ONCE // width + 1)):
-        count += len(batch) * width
-        limits.check(count, limits.MAX_CELLS, "cells")
-        for line, cells in batch:
-            if len(cells) > width:
-                raise ValueError(
-                    f"line {line} has {len(cells)} cells, but the table has {width} "
-                    "columns; a cell that holds the separator needs quotes"
-                )
-            cells += [""] * (width - len(cells))
-        blocks.append(np.array([cells for _, cells in batch], np.dtypes.StringDType()))
-        numbers.append(np.array([line for line, _ in batch]))
-    return np.concatenate(blocks), np.concatenate(numbers)
+    while True:
+        cells: list[str] = []
+        lines = array.array("q")
+        for row in itertools.islice(reader, _CELLS_AT_ONCE // width + 1):
+            cells += row if len(row) == width else _fitted(row, width, reader.line_num)
+            lines.append(reader.line_num)
+        if not lines:
+            return
+        block = np.array(list(map(str.strip, cells)), _TEXT)
+        yield block.reshape(-1, width), np.asarray(lines)
+
+
+def _fitted(row: list[str], width: int, line: int) -> list[str]:
+    if any(map(str.strip, row[width:])):
+        raise ValueError(
+            f"line {line} has {len(row)} cells, but the table has {width} "
+            "columns; a cell that holds the separator needs quotes"
+        )
+    return row[:width] + [""] * (width - len(row))
 
 
 def write_sheet(
