@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io.arrays import read_npy
-from jaxmdp._src.io.csv.sheets import Sheet, read_sheet
+from jaxmdp._src.io.csv.parsing import read_sheet
+from jaxmdp._src.io.csv.sheets import Sheet
 from jaxmdp._src.io.csv.state_tables import check_once
 from jaxmdp._src.io.documents import read_json
 from jaxmdp._src.io.labels import Labels, as_integer, labels_of

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.arrays import read_npy
-from jaxmdp._src.io.csv.sheets import Sheet, read_sheet
+from jaxmdp._src.io.csv.parsing import read_sheet
+from jaxmdp._src.io.csv.sheets import Sheet
 from jaxmdp._src.io.csv.state_tables import check_once, state_table
 from jaxmdp._src.io.labels import Labels, labels_of
 from jaxmdp._src.io.reading import SHEETS, naming, suffix_of

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxmdp._src.base.files import PathLike, atomic_write
 from jaxmdp._src.io.arrays import FORMAT_VERSION, read_npy
-from jaxmdp._src.io.csv.sheets import read_sheet, write_sheet
+from jaxmdp._src.io.csv.parsing import read_sheet
+from jaxmdp._src.io.csv.sheets import write_sheet
 from jaxmdp._src.io.documents import read_json
 from jaxmdp._src.io.labels import labels_of
 from jaxmdp._src.io.policy_forms import from_array, from_document, from_sheet, joined

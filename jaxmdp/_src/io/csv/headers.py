@@ -39,3 +39,11 @@ def is_header(cells: list[str]) -> bool:
     roles = {role: cell for cell in cells if (role := role_of(cell))}
     spelled_out = any(len(cell) > 1 for cell in roles.values())
     return "state" in roles and len(roles) > 1 and spelled_out
+
+
+def is_list(cells: list[str]) -> bool:
+    """Whether a row heads a list of transitions. A matrix may have states S and P."""
+    roles = {role_of(cell): cell for cell in cells}
+    wanted = ("state", "next_state", "probability", "rate")
+    found = [roles[role] for role in wanted if role in roles]
+    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1

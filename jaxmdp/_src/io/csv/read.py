@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io.csv.cells import from_cell
-from jaxmdp._src.io.csv.headers import role_of
+from jaxmdp._src.io.csv.headers import is_list, role_of
 from jaxmdp._src.io.csv.matrix import read_matrix
+from jaxmdp._src.io.csv.parsing import read_sheet
 from jaxmdp._src.io.csv.rewards import add_rewards, reward_column
-from jaxmdp._src.io.csv.sheets import Sheet, is_number, read_sheet
+from jaxmdp._src.io.csv.sheets import Sheet, is_number
 from jaxmdp._src.io.labels import Labels, distinct
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
 
-_OF_LISTS = ("state", "next_state", "probability", "rate")
 _NOT_OF_MODELS = (None, "policy", "episode", "step")
 
 
@@ -31,8 +31,8 @@ def read_csv(
     restart: bool,
 ) -> Arguments:
     """The model in a file, as `load` documents it."""
-    sheet = read_sheet(path)
-    if _is_list(sheet.cells[0].tolist()):
+    sheet = read_sheet(path, of_model=True)
+    if is_list(sheet.cells[0].tolist()):
         sheet = _one_outcome(sheet.with_header(), outcome)
         listing = _read_list(sheet, None if rewards_file else reward, rates)
         if listing.rewards is None and rewards_file is None:
@@ -51,13 +51,6 @@ def read_csv(
     else:
         _end_in_dead_ends(listing, restart)
     return listing.arguments()
-
-
-def _is_list(first: list[str]) -> bool:
-    """Whether this heads a list. A matrix may have states called S and P."""
-    roles = {role_of(cell): cell for cell in first}
-    found = [roles[role] for role in _OF_LISTS if role in roles]
-    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1
 
 
 def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from jaxmdp._src.base.files import PathLike
 from jaxmdp._src.io.csv.headers import role_of
-from jaxmdp._src.io.csv.sheets import Sheet, read_sheet
+from jaxmdp._src.io.csv.parsing import read_sheet
+from jaxmdp._src.io.csv.sheets import Sheet
 from jaxmdp._src.io.csv.state_tables import StateTable, check_once, state_table
 from jaxmdp._src.io.listing import Listing
 from jaxmdp._src.io.reading import CostWarning, listed, note, quoted

@@ -1,13 +1,11 @@
-"""CSV files as people save them, read into a rectangle of text."""
+"""CSV files as rectangles of text, and the numbers in them."""
 
-import array
 import contextlib
 import csv
 import dataclasses
 import functools
 import io
 import itertools
-import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,20 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.files import PathLike, atomic_write
-from jaxmdp._src.io import limits, numerals
-from jaxmdp._src.io.csv.headers import LABELS, is_header, role_of
-from jaxmdp._src.io.reading import lines_of, listed, quoted
+from jaxmdp._src.io import numerals
+from jaxmdp._src.io.csv.headers import LABELS, role_of
+from jaxmdp._src.io.reading import listed, quoted
 
-# Commas come late because they also occur inside numbers.
-_DELIMITERS = "\t;|, "
-_SAMPLE_LINES = 50
-_CELLS_AT_ONCE = 10_000
-_TEXT = np.dtypes.StringDType()
+_SPELLINGS_KEPT = 10_000
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
     ("", "0", "0.0", "false", "no", "n"), False
 )
-
-Row = tuple[int, list[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +31,14 @@ class Sheet:
         cells: `[rows, columns]` of text, without outer spaces.
         lines: The line of the file on which each row ends.
         header: Empty until `with_header` takes the first row for it.
+        parsed: The columns that were read straight into numbers, and have no text.
     """
 
     cells: NDArray[Any]
     lines: NDArray[np.int64]
     delimiter: str
     header: tuple[str, ...] = ()
+    parsed: dict[int, NDArray[np.float64]] = dataclasses.field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -62,7 +56,10 @@ class Sheet:
 
     def select(self, rows: Any) -> "Sheet":
         """Some of the rows."""
-        return dataclasses.replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        parsed = {column: values[rows] for column, values in self.parsed.items()}
+        return dataclasses.replace(
+            self, cells=self.cells[rows], lines=self.lines[rows], parsed=parsed
+        )
 
     def find(self, role: str) -> int | None:
         """The column that has this role, if one has."""
@@ -92,16 +89,20 @@ class Sheet:
 
     def numbers(self, column: int, blank: float | None = None) -> NDArray[np.float64]:
         """A column of finite numbers. Empty cells are `blank`, if that is given."""
+        if column in self.parsed:
+            return self.parsed[column]
         cells = self.texts(column) if blank is None else self.cells[:, column]
         values, given = np.full(len(self), np.nan), cells != ""
+        plain = np.strings.replace(cells, ",", ".") if self._has_commas else cells
         with contextlib.suppress(ValueError), np.errstate(over="ignore"):
-            values[given] = cells[given].astype(np.float64)
+            values[given] = plain[given].astype(np.float64)
         # What NumPy refuses, or may read as it was not meant, is read cell by cell.
         doubtful = ~np.isfinite(values) | (np.strings.find(cells, "_") >= 0)
         if self.delimiter == ";" or self._has_commas:
-            doubtful |= np.strings.rfind(cells, ".") == np.strings.str_len(cells) - 4
+            thousands = np.strings.rfind(plain, ".") == np.strings.str_len(plain) - 4
+            doubtful |= thousands & (np.abs(values) >= 1)
         rows = np.flatnonzero(doubtful & given)
-        read = functools.lru_cache(_CELLS_AT_ONCE)(self._number)
+        read = functools.lru_cache(_SPELLINGS_KEPT)(self._number)
         for row, cell in zip(rows, cells[rows], strict=True):
             try:
                 values[row] = read(cell)
@@ -139,135 +140,27 @@ class Sheet:
             "remove the separator, or add a 0 at the end"
         )
 
+    def _unlabelled(self) -> Iterator[NDArray[Any]]:
+        """The columns that may hold numbers. A label such as 0,1 is not one."""
+        labels = [i for i, name in enumerate(self.header) if role_of(name) in LABELS]
+        return (self.cells[:, i] for i in range(self.width) if i not in labels)
+
     @functools.cached_property
     def _has_commas(self) -> bool:
-        return bool((np.strings.find(self.cells, ",") >= 0).any())
+        return any((np.strings.find(c, ",") >= 0).any() for c in self._unlabelled())
 
     @functools.cached_property
     def _marks_shown(self) -> str:
         """The decimal marks of the cells that can be read in only one way."""
-        # A label such as 0,1 says nothing about numbers.
-        labels = [i for i, name in enumerate(self.header) if role_of(name) in LABELS]
-        columns = (self.cells[:, i] for i in range(self.width) if i not in labels)
-        marks = map(numerals.marks_of, itertools.chain.from_iterable(columns))
-        return "".join({mark for mark in marks if len(mark) == 1})
+        cells = set(itertools.chain.from_iterable(self._unlabelled()))
+        return "".join(
+            {mark for mark in map(numerals.marks_of, cells) if len(mark) == 1}
+        )
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell holds a number, in any spelling."""
     return bool(numerals.marks_of(cell))
-
-
-def read_sheet(path: PathLike) -> Sheet:
-    """The table in a file, without its title, empty rows and empty columns."""
-    lines = lines_of(path)
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    if sample and sample[0].startswith("sep="):  # Excel's hint.
-        sample[0] = "\n"
-    delimiter = _delimiter(sample)
-    first = list(_rows(sample, delimiter))
-    if not first:
-        raise ValueError("there is no table in it")
-    top, heading = _top(first)
-    named = is_header(heading)
-    width = max(len(heading), *(len(cells) for line, cells in first if line >= top))
-    width = len(heading) if named else width
-    reader = _reader(itertools.chain(sample, lines), delimiter)
-    next(row for row in reader if reader.line_num == top)
-    blocks = [(np.array([_fitted(heading, width, top)], _TEXT), np.array([top]))]
-    count = width
-    for block, numbers in _blocks(reader, width):
-        kept = (block != "").any(1)
-        if named and (again := np.flatnonzero(block[:, -1] == heading[-1])).size:
-            kept[again] &= (block[again] != blocks[0][0]).any(1)
-        blocks.append((block, numbers) if kept.all() else (block[kept], numbers[kept]))
-        limits.check(count := count + blocks[-1][0].size, limits.MAX_CELLS, "cells")
-    cells, numbers = map(np.concatenate, zip(*blocks, strict=True))
-    used = (cells != "").any(0)
-    return Sheet(cells if used.all() else cells[:, used], numbers, delimiter)
-
-
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    reader = _reader(lines, delimiter)
-    for row in reader:
-        cells = list(map(str.strip, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield reader.line_num, cells
-
-
-def _delimiter(sample: list[str]) -> str:
-    splits = {}
-    for delimiter in _DELIMITERS:
-        try:
-            rows = _reader(sample, delimiter)
-            splits[delimiter] = [row for row in rows if any(map(str.strip, row))]
-        except csv.Error:  # With the wrong delimiter a long line is one huge cell.
-            splits[delimiter] = []
-    for delimiter in _DELIMITERS[:-1]:
-        if any(map(is_header, splits[delimiter])):
-            return delimiter
-    for delimiter, split in splits.items():
-        wide = [row for row in split if len(row) > 1]
-        if delimiter == " ":  # Only between numbers, since names hold spaces.
-            wide = [row for row in wide if all(map(is_number, filter(None, row)))]
-        if wide and 2 * len(wide) >= len(split):
-            return delimiter
-    return ","
-
-
-def _top(rows: list[Row]) -> Row:
-    """The first row of the table: a known header, or else what is not a title."""
-    for row in rows:
-        if is_header(row[1]):
-            return row
-    usual = max(statistics.multimode(len(cells) for _, cells in rows))
-    for (line, cells), (_, below) in itertools.pairwise([*rows, (0, [""])]):
-        if cells[0].startswith("#"):
-            if 1 < len(cells) == usual and cells[0] != "#" and not _is_text(below):
-                return line, [cells[0].lstrip("# "), *cells[1:]]  # From numpy.savetxt.
-            continue
-        if 1 < len(cells) == usual - 1 and _is_labelled(below) and _is_text(cells):
-            return line, ["", *cells]  # R writes no cell above the rows' labels.
-        if len(cells) >= usual or all(map(is_number, filter(None, cells[1:] or cells))):
-            return line, cells
-    return rows[0]
-
-
-def _is_text(cells: list[str]) -> bool:
-    return not any(map(is_number, cells))
-
-
-def _is_labelled(cells: list[str]) -> bool:
-    return _is_text(cells[:1]) and all(map(is_number, cells[1:]))
-
-
-def _blocks(reader: Any, width: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    """Packs rows a few at a time, since Python's strings take five times the room."""
-    while True:
-        cells: list[str] = []
-        lines = array.array("q")
-        for row in itertools.islice(reader, _CELLS_AT_ONCE // width + 1):
-            cells += row if len(row) == width else _fitted(row, width, reader.line_num)
-            lines.append(reader.line_num)
-        if not lines:
-            return
-        block = np.array(list(map(str.strip, cells)), _TEXT)
-        yield block.reshape(-1, width), np.asarray(lines)
-
-
-def _fitted(row: list[str], width: int, line: int) -> list[str]:
-    if any(map(str.strip, row[width:])):
-        raise ValueError(
-            f"line {line} has {len(row)} cells, but the table has {width} "
-            "columns; a cell that holds the separator needs quotes"
-        )
-    return row[:width] + [""] * (width - len(row))
 
 
 def write_sheet(
