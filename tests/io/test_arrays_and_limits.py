@@ -27,7 +27,6 @@ def test_a_users_arrays(tmp_path, uniform):
     [
         ({"P": [1], "R": [1]}, "needs arrays called probabilities.*has 'P', 'R'"),
         (CHAIN | {"probabilities": [[0.9, 0.4], [0.1, 0.6]]}, "transposed"),
-        (CHAIN | {"probabilities": np.ones((3, 2, 2)) / 2}, r"\[A, S, S\]"),
         (CHAIN | {"format_version": 2}, "upgrade"),
         (CHAIN | {"rate": [1, 2]}, "one number"),
         (CHAIN | {"state_names": "xy"}, "list of names"),

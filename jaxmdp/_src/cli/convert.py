@@ -22,11 +22,10 @@ def convert(
     """Write a model's table to a file, as NumPy arrays, CSV or DRN."""
     outputs.check_suffix("TARGET", target, (".npz", ".csv", ".drn"))
     outputs.check_targets({"TARGET": target}, outputs.input_files([model], settings))
-    from jaxmdp import io
     from jaxmdp._src.cli import sources
     from jaxmdp._src.cli.wording import counted
-    from jaxmdp._src.io.csv.write import write_csv
-    from jaxmdp._src.io.reading import CostWarning, naming
+    from jaxmdp._src.io.models import save_as
+    from jaxmdp._src.io.reading import CostWarning
 
     try:
         with warnings.catch_warnings(record=True) as notes:
@@ -35,16 +34,7 @@ def convert(
         for note in notes:
             terminal.note(str(note.message))
     costs = any(note.category is CostWarning for note in notes)
-    if costs and target.suffix.lower() == ".csv":
-        with naming(target):
-            write_csv(target, table, costs=True)
-    else:
-        io.save(target, table)
-        if costs:
-            terminal.note(
-                f"{target} calls these costs rewards, and nothing will remind you: "
-                "it needs --minimize too"
-            )
+    save_as(target, table, "cost" if costs else "reward")
     terminal.paragraph(
         f"Wrote {target}: {counted(table.num_states, 'state')}, "
         f"{counted(table.num_actions, 'action')} and "

@@ -1,5 +1,6 @@
 """The entry point. Commands import JAX only once they run, so --help is quick."""
 
+import re
 import warnings
 
 import typer
@@ -14,6 +15,9 @@ from jaxmdp._src.cli.models import models
 from jaxmdp._src.cli.search.command import search
 
 _TYPER_INTERRUPTED = 130
+_OUT_OF_MEMORY = re.compile(
+    r"(RESOURCE_EXHAUSTED|Out of memory allocating|std::bad_alloc|MemoryError:).*"
+)
 
 app = typer.Typer(
     help="How good is this policy in the long run? Unbiased answers, with intervals.",
@@ -26,17 +30,36 @@ for command in (evaluate, select, imitate, search, inspect, convert, models):
     app.command()(command)
 
 
+def _show(warning: str) -> None:
+    if not runtime.drop_damaged_entry(warning):
+        terminal.note(warning)
+
+
+def _explanation(error: Exception) -> str | None:
+    """One line for a fault of the input or the machine. None for one of ours."""
+    text = str(error)
+    # XLA reports it as a ValueError or a RuntimeError, at length.
+    xla = _OUT_OF_MEMORY.search(text)
+    if isinstance(error, MemoryError) or xla:
+        detail = (xla[0] if xla else text).partition("\n")[0].rstrip(".")
+        cause = f" ({detail})" if detail else ""
+        return f"out of memory{cause}; try a smaller model, or fewer policies"
+    return text if isinstance(error, ValueError | OSError | MissingExtraError) else None
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command. Bad input ends in one message and exit code 2."""
     runtime.configure()
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: terminal.note(str(message))
+        warnings.showwarning = lambda message, *_, **__: _show(str(message))
         try:
             with user_code.locating_faults():
                 app(arguments, prog_name="jaxmdp")
-        except (ValueError, OSError, MissingExtraError) as error:
-            terminal.error(str(error))
+        except Exception as error:
+            if (message := _explanation(error)) is None:
+                raise
+            terminal.error(message)
             raise SystemExit(terminal.BAD_INPUT) from None
         except SystemExit as ending:
             if ending.code != _TYPER_INTERRUPTED:

@@ -123,6 +123,35 @@ Plot = Annotated[
     typer.Option("--plot", metavar="FILE", help="Save a figure, as PNG, SVG or PDF."),
 ]
 
+Discount = Annotated[
+    float | None,
+    typer.Option(
+        "--discount",
+        metavar="G",
+        help="Judge by the discounted return from the start; above 0, at most 1.",
+    ),
+]
+MaxEpisodeSteps = Annotated[
+    int | None,
+    typer.Option(
+        "--max-episode-steps",
+        metavar="T",
+        min=1,
+        help="Judge by the return of episodes that are cut after T steps.",
+    ),
+]
+States = Annotated[
+    bool, typer.Option("--states", help="Show the long-run share of each state.")
+]
+SavePolicy = Annotated[
+    Path | None,
+    typer.Option(
+        "--save-policy",
+        metavar="FILE",
+        help="Save the optimal policy for --policy to read, as CSV, JSON or NPY.",
+    ),
+]
+
 MaxCopies = Annotated[
     int | None,
     typer.Option(

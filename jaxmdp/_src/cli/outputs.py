@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxmdp._src.cli.user_code import parse_settings, python_file
+from jaxmdp._src.cli.user_code import parse_settings
 
 
 def input_files(
@@ -13,7 +13,10 @@ def input_files(
     """The files that models, policies and `--set` options may name."""
     values = [*specs, *parse_settings(settings).values()]
     texts = [str(value) for value in values if isinstance(value, str | Path)]
-    return [python_file(text) or Path(text) for text in texts]
+    # A file may be followed by a name in it, or by how to read it.
+    return [
+        Path(name) for text in texts for name in (text, text.rpartition(":")[0]) if name
+    ]
 
 
 def check_suffix(flag: str, path: Path | None, suffixes: Sequence[str]) -> None:

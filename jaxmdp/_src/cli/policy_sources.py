@@ -1,5 +1,6 @@
 """From the `--policy` options to one batch of named policies."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,18 @@ import jax
 import numpy as np
 
 from jaxmdp import exact, io
+from jaxmdp._src.base.bits import MAX_STATES
 from jaxmdp._src.chains import checks
+from jaxmdp._src.exact.horizons import is_schedule
+from jaxmdp._src.io.numbering import NUMBERINGS
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.policies import check_policies, random_policies, uniform_policy
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo.problem import Problem
 
 MAX_POLICIES = 10**6
-MAX_ENTRIES = 2**27
-"""The most numbers in a batch that is made here: a gigabyte of probabilities."""
+MAX_ENTRIES = MAX_STATES
+"""The most numbers in a batch that is made here, so any model can have one policy."""
 
 Named = tuple[Any, list[str]]
 
@@ -28,10 +32,13 @@ def load_policies(
     seed: int = 0,
     objective: str = "step",
     minimize: bool = False,
+    discount: float | None = None,
+    max_episode_steps: int | None = None,
 ) -> Named:
     """A checked batch and its different names, in the order given.
 
-    `seed` is for `random:N`, and `objective` and `minimize` are for `optimal`.
+    `seed` is for `random:N`, and the other options are for `optimal`. If some policy
+    depends on the step, the batch is a list of batches.
     """
     rng = np.random.default_rng(seed)
     parts = []
@@ -43,13 +50,20 @@ def load_policies(
                 f"a monotone model takes only its own policies{_listed(problem)}"
             )
         elif spec == "optimal":
-            parts.append((_optimal(problem, objective, minimize)[None], [spec]))
+            best = _optimal(problem, objective, minimize, discount, max_episode_steps)
+            parts.append((best[None], [spec]))
         else:
             parts.append(_general(problem, spec, rng))
     batches = [batch for batch, _ in parts]
     names = _unique([name for _, names in parts for name in names])
     if isinstance(problem.mdp, MonotoneMDP):
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches), names
+    if any(map(is_schedule, batches)):
+        if max_episode_steps is None:
+            raise ValueError(
+                "a policy that depends on the step needs evaluate's --max-episode-steps"
+            )
+        return batches, names
     return _joined(model_of(problem), batches), names
 
 
@@ -93,12 +107,25 @@ def _listed(problem: Problem) -> str:
     return f" ({', '.join(names[:16])}{more})" if names else ""
 
 
-def _optimal(problem: Problem, objective: str, minimize: bool) -> Any:
+@functools.lru_cache(1)  # --save-policy asks for it again.
+def _optimal(
+    problem: Problem,
+    objective: str,
+    minimize: bool,
+    discount: float | None,
+    steps: int | None,
+) -> Any:
     try:
         table = problem.table()
     except ValueError as error:
         raise ValueError(f"the optimal policy needs a table, but {error}") from error
-    return exact.solve(table, objective=objective, minimize=minimize).policy
+    return exact.solve(
+        table,
+        objective=objective,
+        minimize=minimize,
+        discount=discount,
+        max_episode_steps=steps,
+    ).policy
 
 
 def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
@@ -109,6 +136,9 @@ def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
         return uniform_policy(mdp)[None], [spec]
     if Path(spec).is_file():
         return io.load_policies(spec, mdp)
+    file, _, numbering = spec.rpartition(":")
+    if numbering in NUMBERINGS and Path(file).is_file():
+        return io.load_policies(file, mdp, numbering=numbering)
     if kind == "random":
         if not (count.isdecimal() and int(count) > 0):
             raise ValueError(f"random:N needs a count, as in random:100, not {spec!r}")
@@ -124,6 +154,12 @@ def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
 
 def _check_size(count: int, entries: int) -> None:
     most = min(MAX_POLICIES, MAX_ENTRIES // entries)
+    if not most:
+        raise ValueError(
+            f"a policy with a probability for each action would have {entries:,} "
+            f"numbers, and the limit is {MAX_ENTRIES:,}; give deterministic policies, "
+            "such as --policy random:1"
+        )
     if count > most:
         raise ValueError(
             f"that makes {count:,} policies of {entries:,} numbers each, and the "

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxmdp import io
 from jaxmdp._src.base.extras import import_extra
 from jaxmdp._src.chains.checks import check_model
-from jaxmdp._src.cli import terminal
+from jaxmdp._src.cli import terminal, wording
 from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
 from jaxmdp._src.evaluation.model_source import check_range
 from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
+from jaxmdp._src.io.labels import labels_of
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo import catalogue
@@ -23,12 +26,19 @@ __all__ = ["load_model", "load_object", "load_policies"]
 
 
 def load_model(
-    spec: str, settings: Sequence[str] | None, *, restart: bool = False
+    spec: str,
+    settings: Sequence[str] | None,
+    *,
+    restart: bool = False,
+    cut: bool = False,
 ) -> Problem:
-    """The problem that MODEL names, given the `--set` options as they were typed."""
+    """The problem that MODEL names, given the `--set` options as they were typed.
+
+    `cut` says that the user has set a time limit, and needs no notice about one.
+    """
     options = parse_settings(settings)
     if spec.startswith("gym:"):
-        return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options))
+        return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options, cut))
     built_in = spec in catalogue.names()
     if not built_in and python_file(spec) is None:
         return Problem(mdp=_from_file(spec, options, restart))
@@ -56,7 +66,7 @@ def _checked(spec: str, problem: Problem) -> Problem:
     return problem
 
 
-def _from_gymnasium(name: str, options: dict[str, Any]) -> TabularMDP:
+def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP:
     gymnasium = import_extra("gymnasium", extra="gym")
     try:
         env = gymnasium.make(name, **options)
@@ -65,10 +75,15 @@ def _from_gymnasium(name: str, options: dict[str, Any]) -> TabularMDP:
         raise ValueError(f"Gymnasium cannot make {name!r}: {reason}") from error
     with env:
         mdp = io.from_gymnasium(env)
-    if limit := env.spec.max_episode_steps:
-        terminal.note(f"Gymnasium's time limit of {limit} steps is not applied")
-    else:
-        terminal.note("no time limit is applied to Gymnasium's episodes")
+    if not cut and (limit := env.spec.max_episode_steps):
+        terminal.note(
+            f"Gymnasium's time limit of {limit} steps is not applied; evaluate and "
+            f"select apply it with --max-episode-steps {limit}"
+        )
+    elif not cut:
+        terminal.note(
+            "no time limit is applied to Gymnasium's episodes without --max-episode-steps"
+        )
     return mdp
 
 
@@ -85,12 +100,33 @@ def _from_file(spec: str, options: dict[str, Any], restart: bool) -> TabularMDP:
                 f"a model file has no option {name!r}; it has {', '.join(known)}"
             )
     mdp = io.load(spec, restart=restart, **options)
+    terminal.note(f"read {spec} as {_summary(mdp)}")
     if not mdp.episodic and mdp.rate is None and _absorbs_later(mdp):
         terminal.note(
             "a run that enters an absorbing state stays there for ever; --restart "
             "would end an episode there"
         )
     return mdp
+
+
+def _summary(mdp: TabularMDP) -> str:
+    """Enough of a model for its owner to see that the file was understood."""
+    states, actions = labels_of(mdp)
+    sizes = [
+        wording.counted(labels.count, labels.kind)
+        + (f" ({wording.listed(labels.names)})" if labels.names else "")
+        for labels in (states, actions)
+    ]
+    low, high = mdp.reward_range
+    first = np.flatnonzero(mdp.start)
+    start = (
+        states.describe(first[0])
+        if len(first) == 1
+        else f"any of {len(first):,} states"
+    )
+    paid = f"rewards from {low:zg} to {high:zg}" if low or high else "no rewards"
+    time = "" if mdp.rate is None else " in continuous time"
+    return f"{' and '.join(sizes)}{time}, with {paid}, starting in {start}"
 
 
 def _absorbs_later(mdp: TabularMDP) -> bool:

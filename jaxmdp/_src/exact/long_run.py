@@ -55,6 +55,11 @@ class LongRun:
         """The total collected from each node before a root is reached."""
         return self._systems.totals(np.where(self._stops, 0, rewards))
 
+    def until_closed(self) -> Vector:
+        """The mean time from each node to a closed class; NaN if too large."""
+        time = self.until_root(self._durations * (self.labels < 0))
+        return np.where(self._skipped, np.nan, np.where(self.labels < 0, time, 0))
+
     def stationary(self, start: Vector) -> Vector:
         """The long-run share of time in each node, with each chain's `start` law."""
         shares = np.ones(len(self._roots))

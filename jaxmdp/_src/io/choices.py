@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jaxmdp._src.io import limits
 from jaxmdp._src.io.labels import Labels, as_integer
 from jaxmdp._src.io.listing import Listing
-from jaxmdp._src.io.reading import listed, note, quoted
+from jaxmdp._src.io.reading import listed, note, note_if_cost, quoted
 
 
 class Choices:
@@ -66,7 +66,14 @@ class Choices:
                 ]
             )
             columns = positions[np.asarray(self._labels)]
+        limits.check_model(states.count, actions.count, len(owners))
+        limits.check_mentioned(states.count, len(owners))
+        limits.check_mentioned(actions.count, len(owners), "actions")
+        idle = np.flatnonzero(np.bincount(self.states, minlength=states.count) == 0)
+        pairs = np.asarray(self.states) * actions.count + columns
+        pairs = np.concatenate([pairs, idle * actions.count])
         return Listing(
+            choice_order=pairs[np.argsort(pairs // actions.count, kind="stable")],
             states=states,
             actions=actions,
             sources=np.asarray(self.states)[owners],
@@ -80,11 +87,11 @@ class Choices:
     def _actions(self, num_states: int) -> tuple[Labels, NDArray[np.int64]]:
         """The model's actions, and which one each choice is."""
         states, codes = np.asarray(self.states), np.asarray(self._labels)
-        labels, positions = list(self._label_codes), _earlier_copies(states)
+        labels, positions = list(self._label_codes), earlier_copies(states)
         by_position = Labels("action", int(positions.max()) + 1), positions
         if labels == [""]:
             return by_position
-        repeats = _earlier_copies(states * len(labels) + codes)
+        repeats = earlier_copies(states * len(labels) + codes)
         keys, columns = np.unique(repeats * len(labels) + codes, return_inverse=True)
         if num_states * len(keys) > limits.MAX_PAIRS:
             note(f"there are {len(keys):,} action names, so actions go by position")
@@ -101,7 +108,7 @@ def _name(labels: list[str], repeat: int, code: int) -> str:
     return f"{label}#{repeat + 1}" if repeat else label
 
 
-def _earlier_copies(keys: NDArray[Any]) -> NDArray[np.int64]:
+def earlier_copies(keys: NDArray[Any]) -> NDArray[np.int64]:
     """How often each key has occurred before."""
     order = np.argsort(keys, kind="stable")
     counts = np.empty(len(keys), np.int64)
@@ -109,20 +116,24 @@ def _earlier_copies(keys: NDArray[Any]) -> NDArray[np.int64]:
     return counts
 
 
-def choose_reward(names: Sequence[str], reward: str | None) -> int | None:
+def choose_reward(
+    names: Sequence[str], reward: str | None, remark: str = ""
+) -> int | None:
     """The position of the wanted reward model. The default is the first."""
-    if reward is None:
-        if len(names) > 1:
-            note(
-                f"of the reward models {listed(names)}, the first is used; "
-                "choose another with reward=NAME"
-            )
-        return 0 if names else None
-    if reward not in names:
+    if reward is not None and reward not in names:
         raise ValueError(
             f"there is no reward model {quoted(reward)}; it has {listed(names)}"
         )
-    return names.index(reward)
+    if not names:
+        return None
+    if reward is None and len(names) > 1:
+        note(
+            f"of the reward models {listed(names)}, the first is used{remark}; "
+            "choose another with reward=NAME"
+        )
+    chosen = 0 if reward is None else names.index(reward)
+    note_if_cost(names[chosen])
+    return chosen
 
 
 def uniform_start(initial: Sequence[int], num_states: int) -> Any:

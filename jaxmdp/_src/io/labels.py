@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,11 +51,16 @@ def _likeness(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
-    """The states or the actions of a model."""
+    """The states or the actions of a model.
+
+    Attributes:
+        order: Their positions as the file has them, if sorting has changed that.
+    """
 
     kind: str
     count: int
     names: tuple[str, ...] | None = None
+    order: tuple[int, ...] | None = None
 
     @classmethod
     def collect(cls, kind: str, cells: Iterable[str]) -> "Labels":
@@ -121,6 +126,8 @@ class Labels:
         """The position that a name or a number stands for."""
         if (found := self.find(label)) is None:
             known = listed(self.names) if self.names else f"0 to {self.count - 1}"
+            if self._by_position and as_integer(str(label)) == self.count:
+                known += "; numbers count from 0, not from 1"
             raise ValueError(f"there is no {self.kind} {quoted(label)}, only {known}")
         return found
 
@@ -134,6 +141,10 @@ class Labels:
             except ValueError as error:
                 raise sheet.fault((codes == code).argmax(), column, error) from None
         return positions[codes]
+
+    def in_order(self) -> Sequence[int]:
+        """What the rows or columns of a file without labels stand for."""
+        return self.order or range(self.count)
 
     def name(self, index: Any) -> str:
         """As a file calls it."""

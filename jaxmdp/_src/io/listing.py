@@ -26,6 +26,8 @@ class Listing:
         pair_rewards: `[S, A]` or `[S, 1]`, paid for each step, or for each unit of
             time if the model is `continuous`.
         rate: Of a model that was already uniformised.
+        choice_order: The pairs, in the order in which the file numbers its choices.
+        named: `[S]`, the states that a heading or the rewards name as well.
     """
 
     states: Labels
@@ -42,11 +44,14 @@ class Listing:
     start: Any = 0
     terminal: NDArray[np.bool_] | None = None
     rate: float | None = None
+    choice_order: NDArray[np.int64] | None = None
+    named: NDArray[np.bool_] = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         limits.check_model(*self.shape, len(self.weights))
         if not len(self.weights):
             raise ValueError("it has no transitions")
+        self.named = np.zeros(self.states.count, bool)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -95,6 +100,7 @@ class Listing:
             "action_mask": mask,
             "terminal": terminal,
             "rate": rate,
+            "choice_order": self.choice_order,
         }
 
     def _table(self, weights: Any, rewards: Any, stay: Any, paid: Any) -> Arguments:
@@ -142,10 +148,16 @@ class Listing:
     def _likely_cause(self, sums: NDArray[np.float64], wrong: NDArray[Any]) -> str:
         swapped = dataclasses.replace(self, sources=self.successors)
         columns = swapped.total(self.weights)
+        whole = (self.weights == self.weights.round()).all()
         if np.allclose(columns[columns > 0], 1, rtol=0, atol=ROUNDING_TOLERANCE):
             return "; the columns sum to 1, so the matrix looks transposed"
         if np.allclose(sums[sums > 0], 100, rtol=ROUNDING_TOLERANCE):
-            return "; if these are percentages, divide them by 100"
+            return "; if these are percentages, divide them by 100 or set counts=True"
+        if whole:
+            return (
+                "; if these are observed counts, set counts=True, and if they are "
+                "rates in continuous time, set rates=True"
+            )
         if self.weights.max() > 1 or 2 * wrong.sum() > np.count_nonzero(sums):
             return "; if these are rates in continuous time, set rates=True"
         return ""

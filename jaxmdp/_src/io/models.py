@@ -1,5 +1,6 @@
 """Loading and saving models, in the format that the extension names."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,13 @@ from jaxmdp._src.models.tabular import tabular
 
 _OPTIONS = {
     ".npz": (),
-    **dict.fromkeys(SHEETS, ("reward", "rewards_file", "outcome", "rates")),
+    **dict.fromkeys(
+        SHEETS, ("reward", "rewards_file", "outcome", "rates", "counts", "state_column")
+    ),
     **dict.fromkeys((".drn", ".drn.gz"), ("reward",)),
-    ".tra": ("reward", "rewards_file", "rates"),
+    **dict.fromkeys(
+        (".tra", ".tra.gz", ".pexp", ".pexp.gz"), ("reward", "rewards_file", "rates")
+    ),
 }
 _WRITERS = {".npz": write_npz, ".csv": write_csv, ".drn": write_drn}
 
@@ -38,8 +43,10 @@ def load(
     start: str | int | None = None,
     restart: bool = False,
     rates: bool = False,
+    counts: bool = False,
+    state_column: bool | None = None,
 ) -> TabularMDP:
-    """Reads a model from `.npz`, CSV, Storm's DRN, or PRISM's or Storm's `.tra`. Eager.
+    """Reads a model from `.npz`, CSV, Storm's DRN, `.tra` or PRISM's `.pexp`. Eager.
 
     A model in continuous time is uniformised, so its gain is per unit time. Repairs,
     and choices that were made for you, are reported as `UserWarning`s.
@@ -47,12 +54,15 @@ def load(
     Args:
         path: The file. Those beside a `.tra` with the same name are read too.
         reward: The name of a reward model, or of a CSV column. The default is the
-            first reward model.
+            file's first reward model: in DRN, usually the one declared last.
         rewards_file: The rewards of a CSV or `.tra` model that holds none.
         outcome: Which model to take from a CSV file with an `outcome` column.
         start: The name or number of the first state, in place of the file's own.
         restart: End an episode on entering an absorbing state, and start again.
         rates: The numbers of a CSV or `.tra` file are rates in continuous time.
+        counts: Those of a CSV file are observed counts, to be divided by their sums.
+        state_column: Whether the first column of a CSV `rewards_file` numbers the
+            states, where no heading says so.
 
     Raises:
         ValueError: Naming the file, the line and the cause.
@@ -67,24 +77,34 @@ def load(
         ('up', 'down')
     """
     with naming(path):
-        if rates not in (True, False):
-            raise ValueError(f"rates must be True or False, not {rates!r}")
+        flags = {
+            "rates": rates,
+            "counts": counts,
+            "state_column": state_column or False,
+        }
+        for name, flag in flags.items():
+            if flag not in (True, False):
+                raise ValueError(f"{name} must be True or False, not {flag!r}")
         options: dict[str, Any] = {
             "reward": None if reward is None else str(reward),
             "rewards_file": None if rewards_file is None else str(rewards_file),
             "outcome": outcome,
             "rates": rates or None,
+            "counts": counts or None,
+            "state_column": state_column,
         }
         arguments = _read(path, options, restart)
         if start is not None:
             arguments["start"] = _states_of(arguments).index(start)
+        order = arguments.pop("choice_order", None)
         mdp = tabular(**arguments)
         if mdp.rate is not None and (restart or mdp.episodic):
             raise ValueError("a model in continuous time cannot have episodes")
         mdp = _restarted(mdp) if restart else mdp
         if start is None and np.ndim(arguments.get("start", 0)) == 0:
             _note_first_state(path, mdp)
-        return mdp
+        table = dataclasses.replace(mdp.transitions, choice_order=order)
+        return dataclasses.replace(mdp, transitions=table)
 
 
 def _note_first_state(path: PathLike, mdp: TabularMDP) -> None:
@@ -113,7 +133,7 @@ def _read(path: PathLike, options: dict[str, Any], restart: bool) -> Arguments:
         return read_npz(path)
     if suffix in SHEETS:
         return read_csv(path, restart=restart, **options)
-    return (read_explicit if suffix == ".tra" else read_drn)(path, **options)
+    return (read_drn if ".drn" in suffix else read_explicit)(path, **options)
 
 
 def _states_of(arguments: Arguments) -> Labels:
@@ -157,6 +177,11 @@ def save(path: PathLike, mdp: TabularMDP) -> None:
     Raises:
         ValueError: If the extension is unknown, or the model has no table.
     """
+    save_as(path, mdp, "reward")
+
+
+def save_as(path: PathLike, mdp: TabularMDP, paid: str) -> None:
+    """`save`, with the rewards called "reward" or "cost"."""
     with naming(path):
         write = _WRITERS[suffix_of(path, _WRITERS)]
         if not isinstance(mdp, TabularMDP):
@@ -165,4 +190,4 @@ def save(path: PathLike, mdp: TabularMDP) -> None:
         if not isinstance(mdp.transitions.probabilities, np.ndarray):
             # A table that came out of jit has padded rows, in float32.
             mdp = tabular(**arguments_of(mdp))
-        write(path, mdp)
+        write(path, mdp, paid)

@@ -4,6 +4,8 @@ Each reader gives a list of policies, integer `[S]` or float `[S, A]`, and their
 if the file has any. A state that is left out has the action -1, or a row of NaN.
 """
 
+import dataclasses
+import re
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,18 @@ from jaxmdp._src.io import limits
 from jaxmdp._src.io.arrays import FORMAT_VERSION
 from jaxmdp._src.io.csv.sheets import Sheet, is_number
 from jaxmdp._src.io.csv.state_tables import StateTable, check_once, state_table
-from jaxmdp._src.io.labels import Labels, labels_of
-from jaxmdp._src.io.reading import naming, note, quoted
+from jaxmdp._src.io.labels import Labels, as_integer, labels_of
+from jaxmdp._src.io.reading import listed, naming, note, quoted
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import acting_states, check_policies, uniform_policy
 from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
 
 Policies = list[NDArray[Any]]
 Named = tuple[Policies, list[str] | None]
+BY_STEP: list[str] = []
+"""Stands for the names where the policies are one policy's actions at each step."""
 _LEFT_OUT = -1
+_VALUES = re.compile(r"(?i)(\w+[ _])?(values?|v|utility|bias|gain|return)\*?(\(.*\))?")
 
 
 def joined(policies: Policies, mdp: MDP) -> NDArray[Any]:
@@ -66,19 +71,24 @@ def _rescaled(policy: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(policy / np.where(rounded, sums, 1))
 
 
-def from_array(array: NDArray[Any], mdp: MDP) -> Policies:
-    """Integers are actions and floats are probabilities, unless only the other fits."""
+def from_array(array: NDArray[Any], first: int, mdp: MDP) -> Named:
+    """Integers are actions and floats are probabilities, unless only the other fits.
+
+    Actions are positions, counted from `first`, whatever the model calls them.
+    """
     pair = (mdp.num_states, mdp.num_actions)
     as_laws = array.ndim in (2, 3) and array.shape[-2:] == pair
     as_actions = array.ndim in (1, 2) and array.shape[-1] == mdp.num_states
     if as_laws and (array.dtype.kind == "f" or not as_actions):
-        return list(array.astype(np.float64).reshape(-1, *pair))
+        return list(array.astype(np.float64).reshape(-1, *pair)), None
     if not as_actions or not ((np.abs(array) < 2**31) & (array == array.round())).all():
         raise ValueError(
             f"it has shape {array.shape} and type {array.dtype}, but a policy is "
             f"{pair[0]} whole numbers, or probabilities of shape {pair}"
         )
-    return list(array.astype(np.int64).reshape(-1, mdp.num_states))
+    if first and array.min() < first:
+        raise ValueError(f"it holds {array.min()}, so it does not count from {first}")
+    return list(array.astype(np.int64).reshape(-1, mdp.num_states) - first), None
 
 
 def _holds_probabilities(values: NDArray[np.float64], mdp: MDP) -> bool:
@@ -136,12 +146,32 @@ def from_sheet(sheet: Sheet, mdp: MDP) -> Named:
                 f"{actions.count} actions; a header such as state,action would explain"
             )
         return [_from_grid(table, list(range(actions.count)), mdp)], None
+    table = _without_values(table, actions)
     check_once(table.sheet, table.states)
     _check_size(len(table.columns), mdp, False)
     batch = np.full((len(table.columns), states.count), _LEFT_OUT)
     for policy, column in zip(batch, table.columns, strict=True):
-        policy[table.states] = actions.column(table.sheet, column)
+        given = table.sheet.cells[:, column] != ""
+        policy[table.states[given]] = actions.column(table.sheet.select(given), column)
     return list(batch), table.headings() if len(batch) > 1 else None
+
+
+def _without_values(table: StateTable, actions: Labels) -> StateTable:
+    """Leaves out, with a note, the states' values that solvers print beside a policy."""
+    values = {}
+    for column, heading in zip(table.columns, table.headings(), strict=False):
+        cells = set(table.sheet.cells[:, column]) - {""}
+        fractional = any(
+            as_integer(c) is None and actions.find(c) is None for c in cells
+        )
+        if all(map(is_number, cells)) and (fractional or _VALUES.fullmatch(heading)):
+            values[column] = heading
+    if len(values) in (0, len(table.columns)):
+        return table
+    note(f"these columns hold values, and are not used: {listed(values.values())}")
+    return dataclasses.replace(
+        table, columns=[i for i in table.columns if i not in values]
+    )
 
 
 def _from_grid(table: StateTable, order: list[int], mdp: MDP) -> NDArray[np.float64]:
@@ -156,10 +186,19 @@ def _from_list(table: StateTable, mdp: MDP) -> Named:
     sheet, names = table.sheet, None
     chosen = labels_of(mdp)[1].column(sheet, sheet.require("action"))
     owners = np.zeros(len(sheet), np.int64)
+    repeats = len(np.unique(table.states)) < len(sheet)
     if (column := sheet.find("policy")) is not None:
-        labels = Labels.collect("policy", sheet.texts(column))
-        owners = labels.column(sheet, column)
+        labels, (owners,) = Labels.read("policy", sheet, column)
         names = [labels.name(index) for index in range(labels.count)]
+    elif (
+        repeats
+        and sheet.find("probability") is None
+        and (column := sheet.find("step")) is not None
+    ):
+        steps, (owners,) = Labels.read("step", sheet, column)
+        if steps.names is not None:
+            raise ValueError("its steps must count from 0, with none left out")
+        names = BY_STEP
     shape = (int(owners.max()) + 1, mdp.num_states)
     column = sheet.find("probability")
     _check_size(shape[0], mdp, column is not None)

@@ -52,6 +52,16 @@ def note(message: str, category: type[UserWarning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=2)
 
 
+def note_if_cost(name: str) -> None:
+    """Reminds the user to minimise, if this is what the file calls its rewards."""
+    if "cost" in name.casefold():
+        note(
+            f"{quoted(name)} is a cost and is read as it stands, so rank policies "
+            "with --minimize (minimize=True in Python)",
+            CostWarning,
+        )
+
+
 def suffix_of(path: PathLike, known: Collection[str]) -> str:
     """Which of the `known` extensions the file has, in any letter case."""
     for suffix in known:

@@ -32,6 +32,8 @@ class Transitions:
         rewards: `[T]`.
         episode_ends: `[T]`, or None for a model without episodes. Where it is true
             the next state is drawn from the start, whatever `successors` says.
+        choice_order: The rows in the order in which a model checker's file numbers
+            its choices, for reading its policies. None for any other table.
     """
 
     row_starts: NDArray[np.int64]
@@ -39,6 +41,7 @@ class Transitions:
     probabilities: NDArray[np.float64]
     rewards: NDArray[np.float64]
     episode_ends: NDArray[np.bool_] | None
+    choice_order: NDArray[np.int64] | None = None
 
     def rows(self) -> NDArray[np.int64]:
         """The row of each entry, `[T]`."""

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmdp._src.base.status import Status
 from jaxmdp._src.cli import terminal, wording
+from jaxmdp._src.cli.evaluate import states
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report
 from jaxmdp._src.plot import figures, intervals
 
@@ -20,6 +20,10 @@ _METHODS = {
 def show(report: Report) -> None:
     """Prints the report."""
     request = report.request
+    if not report.rewarded:
+        terminal.paragraph(f"{request.model} has no rewards, so every gain is 0.")
+        _show_states(report)
+        return
     order = "lowest" if request.minimize else "highest"
     terminal.paragraph(f"{request.model}: {_quantity(report)}, {order} first", "bold")
     terminal.paragraph("")
@@ -27,9 +31,22 @@ def show(report: Report) -> None:
     if report.sampled and _others(report):
         terminal.paragraph("")
         _other_intervals(report)
+    _show_states(report)
     terminal.paragraph("")
     for sentence in _explanation(report):
         terminal.paragraph(sentence)
+
+
+def _show_states(report: Report) -> None:
+    if report.by_state is None:
+        return
+    policies = dict(zip(report.names, report.by_state, strict=True))
+    if not report.rewarded and all(x == report.by_state[0] for x in report.by_state):
+        policies = {report.names[0]: report.by_state[0]}
+    terminal.paragraph("")
+    states.show(
+        policies, every=report.request.states, continuous=report.continuous_time
+    )
 
 
 def plot(report: Report, path: Path) -> None:
@@ -57,7 +74,9 @@ def _time(report: Report) -> str:
 
 def _quantity(report: Report) -> str:
     if report.objective == "episode":
-        return "return per episode"
+        discount, steps = report.request.discount, report.request.max_episode_steps
+        name = f"return discounted by {discount}" if discount else "return per episode"
+        return name + (f" within {wording.counted(steps, 'step')}" if steps else "")
     paid = "cost" if report.request.minimize else "reward"
     return f"long-run {paid} per {_time(report)}"
 
@@ -111,6 +130,8 @@ def _ranked_table(report: Report) -> None:
     else:
         for figure in (report.figure, *_others(report)):
             cells[_heading(report, figure)] = _exact_cells(report, figure)
+        if "truncated" in report.columns:
+            cells["share cut"] = _exact_cells(report, "truncated")
     left = [1]
     if report.columns["status"].any():
         cells["status"] = [entry["status"] for entry in report.entries()]
@@ -132,7 +153,9 @@ def _other_intervals(report: Report) -> None:
 
 def _explanation(report: Report) -> list[str]:
     sentences = [f"Method: {_METHODS[report.method]}."]
-    if "episode_return" in report.columns:
+    if report.sampled and report.by_state:
+        sentences.append("The states' shares are solved from the table.")
+    if "episode_length" in report.columns:
         sentences.append("Episodes: when one ends, the next starts in the same step.")
     if report.sampled:
         sentences.append(f"Guarantee: {_guarantee(report)}")
@@ -160,13 +183,8 @@ def _guarantee(report: Report) -> str:
 
 
 def _coverage(report: Report) -> str:
-    exact = report.columns[f"exact_{report.figure}"]
-    lower, upper = (report.columns[key] for key in FIGURES[report.figure])
-    known = ~np.isnan(exact) & (report.columns["status"] != Status.NEVER_FINISHES)
-    # A solver's own rounding can put a value just outside the reward range.
-    nearest = np.clip(exact, lower, upper)[known]
-    inside = np.isclose(nearest, exact[known], rtol=1e-12, atol=0).sum()
-    return f"Check: {inside} of {known.sum()} exact values lie in their intervals."
+    known = [agrees for agrees in report.agreement() if agrees is not None]
+    return f"Check: {sum(known)} of {len(known)} exact values lie in their intervals."
 
 
 def _verdict(report: Report) -> str:

@@ -36,6 +36,8 @@ class Report:
     continuous_time: bool
     names: list[str]
     columns: Columns
+    by_state: list[dict[str, Any]] | None = None  # From `states.describe`.
+    rewarded: bool = True
     epsilon: float | None = None
     best: int | None = None
     num_calls: int | None = None
@@ -59,12 +61,28 @@ class Report:
         order = np.argsort(np.where(known, costs, np.inf), kind="stable")
         return sorted(order.tolist(), key=lambda index: index != self.best)
 
+    def agreement(self) -> list[bool | None]:
+        """Whether each exact value lies in its interval. None if there is no value."""
+        exact = self.columns[f"exact_{self.figure}"]
+        lower, upper = (self.columns[key] for key in FIGURES[self.figure])
+        # A solver's own rounding can put a value just outside the reward range.
+        inside = np.isclose(np.clip(exact, lower, upper), exact, rtol=1e-12, atol=0)
+        known = ~np.isnan(exact) & (self.columns["status"] != Status.NEVER_FINISHES)
+        known &= ~(np.isnan(lower) | np.isnan(upper))
+        return [
+            bool(x) if sure else None for x, sure in zip(inside, known, strict=True)
+        ]
+
     def entries(self) -> list[dict[str, Any]]:
         """One dictionary for each policy."""
         columns = {key: column.tolist() for key, column in self.columns.items()}
         columns["status"] = [Status(code).name.lower() for code in columns["status"]]
+        if self.method == "both":
+            columns["agrees"] = self.agreement()
         return [
-            {"name": name} | {key: column[index] for key, column in columns.items()}
+            {"name": name}
+            | {key: column[index] for key, column in columns.items()}
+            | (self.by_state[index] if self.by_state else {})
             for index, name in enumerate(self.names)
         ]
 
@@ -78,7 +96,10 @@ class Report:
             "objective": self.objective,
             "minimize": request.minimize,
             "continuous_time": self.continuous_time,
+            **request.horizon,
         }
+        if self.method == "both":
+            document["agrees"] = False not in self.agreement()
         if self.sampled:
             document |= {
                 "epsilon": self.epsilon,
@@ -98,6 +119,9 @@ class Report:
         text = io.StringIO()
         for index, entry in enumerate(entries):
             entry["name"] = as_cell(entry["name"])
+            entry.pop("absorption", None)
+            for state, share in entry.pop("stationary", {}).items():
+                entry[f"stationary {state}"] = share
             entry |= {key: None for key, value in entry.items() if value != value}
             if self.request.selecting:
                 entry["best"] = int(index == self.best)
@@ -121,7 +145,9 @@ def exact_columns(values: Any, objective: str) -> Columns:
             columns |= dict.fromkeys((figure, *ends), np.asarray(column) + 0.0)
     status = np.full(len(values.gain), Status.OK)
     if objective == "episode":
-        status[~values.finishes] = Status.NEVER_FINISHES
+        status[np.isnan(values.episode_return)] = Status.NEVER_FINISHES
+    if values.truncated is not None:
+        columns["truncated"] = values.truncated
     return columns | {"num_copies": np.zeros_like(status), "status": status}
 
 

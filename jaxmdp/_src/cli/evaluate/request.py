@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from jaxmdp._src.cli import outputs
 from jaxmdp._src.cli.options import MethodName, ObjectiveName
@@ -23,6 +24,10 @@ class Request:
     objective: ObjectiveName | None
     minimize: bool
     restart: bool
+    discount: float | None
+    max_episode_steps: int | None
+    states: bool
+    save_policy: Path | None
     as_json: bool
     output: Path | None
     plot: Path | None
@@ -32,9 +37,18 @@ class Request:
     cache: Path | None
     all_policies: bool = False
 
+    @property
+    def horizon(self) -> dict[str, Any]:
+        """Whichever of `discount` and `max_episode_steps` were given."""
+        both = {"discount": self.discount, "max_episode_steps": self.max_episode_steps}
+        return {name: value for name, value in both.items() if value is not None}
+
     def check_files(self) -> None:
         """Raises now if a result could not be saved later."""
         outputs.check_suffix("--output", self.output, (".csv", ".json"))
+        # Only CSV holds the actions by step that are best under a time limit.
+        forms = (".csv",) if self.max_episode_steps else (".csv", ".json", ".npy")
+        outputs.check_suffix("--save-policy", self.save_policy, forms)
         if self.plot is not None:
             figures.check_path(self.plot)
         outputs.check_targets(
@@ -43,6 +57,7 @@ class Request:
                 "--checkpoint": self.checkpoint,
                 "--output": self.output,
                 "--plot": self.plot,
+                "--save-policy": self.save_policy,
             },
             outputs.input_files([self.model, *(self.policies or ())], self.settings),
         )

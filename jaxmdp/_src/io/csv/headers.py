@@ -11,6 +11,7 @@ _SYNONYMS = {
     "probability": "probability probabilities prob p pr proba transitionprobability "
     "transitionprob chance",
     "rate": "rate rates transitionrate intensity",
+    "count": "count counts frequency freq n observed occurrences transitions",
     "reward": "reward rewards r rew payoff immediatereward expectedreward cost costs",
     "outcome": "outcome idoutcome",
     "episode_ends": "episodeends done terminated terminal",

@@ -1,15 +1,18 @@
 """A transition matrix in a CSV file, with or without labels."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.io.csv.cells import from_cell
+from jaxmdp._src.io.csv.directions import without_directions
 from jaxmdp._src.io.csv.headers import role_of
 from jaxmdp._src.io.csv.sheets import Sheet, is_number
 from jaxmdp._src.io.csv.state_tables import check_once
 from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Listing
-from jaxmdp._src.io.reading import listed, quoted
+from jaxmdp._src.io.reading import listed, note, quoted
 
 _LIST_HEADER = (
     "a list of transitions needs a header such as "
@@ -19,15 +22,13 @@ _LIST_HEADER = (
 
 def read_matrix(sheet: Sheet, rates: bool) -> Listing:
     """A row for each state, or each state and action, and a column for each state."""
-    sheet, state, action = _layout(sheet)
+    sheet, state, action = _layout(without_directions(sheet))
     columns = [i for i in range(sheet.width) if i not in (state, action)]
     headings = [sheet.header[i] for i in columns] if sheet.header else []
-    if state is not None:
-        states = Labels.collect("state", sheet.texts(state))
-    elif headings:
-        states = Labels.collect("state", headings)
-    else:
-        states = Labels("state", len(columns))
+    rows = [] if state is None else sheet.texts(state).tolist()
+    states = (
+        _states(rows, headings) if rows or headings else Labels("state", len(columns))
+    )
     targets = _targets(states, headings) if headings else np.arange(len(columns))
     sources = targets if state is None else states.column(sheet, state)
     actions, choices = Labels("action", 1), np.zeros(len(sheet), np.int64)
@@ -36,17 +37,34 @@ def read_matrix(sheet: Sheet, rates: bool) -> Listing:
         choices = actions.column(sheet, action)
     check_once(sheet, sources, choices)
     matrix = sheet.block(columns, blank=0.0)
-    rows, entries = np.nonzero(matrix)
-    return Listing(
+    filled, entries = np.nonzero(matrix)
+    listing = Listing(
         states=states,
         actions=actions,
-        sources=sources[rows],
-        choices=choices[rows],
+        sources=sources[filled],
+        choices=choices[filled],
         successors=(targets if headings or state is None else sources)[entries],
-        weights=matrix[rows, entries],
-        lines=sheet.lines[rows],
+        weights=matrix[filled, entries],
+        lines=sheet.lines[filled],
         continuous=rates,
     )
+    listing.named[:] = bool(headings)
+    if states.order and action is not None:
+        note(
+            "its states are put in rising order, which a policy without states follows"
+        )
+    return listing
+
+
+def _states(rows: list[str], headings: list[str]) -> Labels:
+    """The rows' labels, or the columns' if some state has only a column."""
+    across = Labels.collect("state", headings)
+    found = {across.find(from_cell(label)) for label in rows}
+    labels = headings if None not in found and len(found) < across.count else rows
+    states = Labels.collect("state", labels)
+    order = tuple(dict.fromkeys(states.index(from_cell(label)) for label in labels))
+    in_place = order == tuple(range(states.count))
+    return states if in_place else dataclasses.replace(states, order=order)
 
 
 def _targets(states: Labels, headings: list[str]) -> NDArray[np.int64]:
@@ -78,6 +96,9 @@ def _layout(sheet: Sheet) -> tuple[Sheet, int | None, int | None]:
         return sheet.with_header(), roles.index("state"), roles.index("action")
     if same_labels and not is_number(first[0]) and "" not in first[1:]:
         return sheet.with_header(), 0, None
+    some_labels = {*left[1:]} < {*first[1:]} and len({*first[1:]}) == width - 1 >= rows
+    if rows > 1 and some_labels and not is_number(first[0]) and "" not in first[1:]:
+        return sheet.with_header(), 0, None
     if _are_names(first[1:]) and _are_names(left[1:]):
         return sheet.with_header(), 0, None
     counting = (range(width), range(1, width + 1))
@@ -86,6 +107,10 @@ def _layout(sheet: Sheet) -> tuple[Sheet, int | None, int | None]:
         return sheet.with_header(), None, None
     if rows + 1 == width and _are_names(left):
         return sheet, 0, None
+    counted = any(left[1:] == list(map(str, range(n, rows - 1 + n))) for n in (0, 1))
+    if counted and rows > 1 and not is_number(first[0]) and _are_names(first[1:]):
+        # The row numbers that pandas and R write.
+        return _layout(dataclasses.replace(sheet, cells=sheet.cells[:, 1:]))
     if rows == width:
         return sheet, None, None
     raise ValueError(

@@ -76,7 +76,7 @@ def _regular_list(
         if not len(numbers):
             continue
         table = np.loadtxt(batch, dtype, None, delimiter, ndmin=1, quotechar='"')
-        cells = np.zeros((len(table), width), _TEXT)
+        cells: Any = np.zeros((len(table), width), _TEXT)
         values = np.zeros((len(table), len(numeric)))
         for column in range(width):
             if column in numeric:
@@ -141,7 +141,11 @@ def _top(rows: list[Row]) -> Row:
             if 1 < len(cells) == usual and cells[0] != "#" and not _is_text(below):
                 return line, [cells[0].lstrip("# "), *cells[1:]]  # From numpy.savetxt.
             continue
-        if 1 < len(cells) == usual - 1 and _is_labelled(below) and _is_text(cells):
+        numbered = below[0] == "1" and rows[-1][1][0] == str(
+            sum(n > line for n, _ in rows)
+        )
+        labelled = numbered or _is_labelled(below)
+        if 1 < len(cells) == usual - 1 and labelled and _is_text(cells):
             return line, ["", *cells]  # R writes no cell above the rows' labels.
         if len(cells) >= usual or all(map(is_number, filter(None, cells[1:] or cells))):
             return line, cells

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.io.csv.bare_lists import with_usual_header
 from jaxmdp._src.io.csv.cells import from_cell
 from jaxmdp._src.io.csv.headers import is_list, role_of
 from jaxmdp._src.io.csv.matrix import read_matrix
 from jaxmdp._src.io.csv.parsing import read_sheet
-from jaxmdp._src.io.csv.rewards import add_rewards, reward_column
+from jaxmdp._src.io.csv.rewards import add_rewards, pay_on_arrival, reward_column
 from jaxmdp._src.io.csv.sheets import Sheet, is_number
 from jaxmdp._src.io.labels import Labels, distinct
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
+from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
 
-_NOT_OF_MODELS = (None, "policy", "episode", "step")
+_NOT_OF_MODELS = (None, "count", "policy", "episode", "step")
 
 
 def read_csv(
@@ -28,29 +30,65 @@ def read_csv(
     rewards_file: PathLike | None,
     outcome: Any,
     rates: bool,
+    counts: bool,
+    state_column: bool | None,
     restart: bool,
 ) -> Arguments:
     """The model in a file, as `load` documents it."""
     sheet = read_sheet(path, of_model=True)
-    if is_list(sheet.cells[0].tolist()):
-        sheet = _one_outcome(sheet.with_header(), outcome)
-        listing = _read_list(sheet, None if rewards_file else reward, rates)
+    if rates and counts:
+        raise ValueError("its numbers are rates or counts, not both")
+    if state_column is not None and rewards_file is None:
+        raise ValueError("state_column describes a rewards_file, and there is none")
+    found = (
+        sheet.with_header()
+        if is_list(sheet.cells[0].tolist())
+        else _unheaded(sheet, rates, counts)
+    )
+    if isinstance(found, Sheet):
+        sheet = _one_outcome(found, outcome)
+        listing = _read_list(sheet, None if rewards_file else reward, rates, counts)
         if listing.rewards is None and rewards_file is None:
             _refuse_unread_numbers(sheet)
     elif outcome is not None or (reward is not None and rewards_file is None):
         raise ValueError("a matrix has no outcomes or rewards to choose from")
     else:
-        listing = read_matrix(sheet, rates)
+        listing = found
     if rewards_file is not None:
         if listing.rewards is not None:
             raise ValueError("it has rewards of its own, so it takes no rewards_file")
         with naming(rewards_file):
-            add_rewards(listing, rewards_file, reward)
+            add_rewards(listing, rewards_file, reward, state_column)
     if listing.continuous:
         _drop_diagonal(listing)
     else:
         _end_in_dead_ends(listing, restart)
+        pay_on_arrival(listing, restart)
     return listing.arguments()
+
+
+def _unheaded(sheet: Sheet, rates: bool, counts: bool) -> Listing | Sheet:
+    """A matrix or, failing that, a list in the usual order with its header."""
+    try:
+        listing = read_matrix(sheet, rates)
+    except ValueError:
+        if (headed := with_usual_header(sheet, not (rates or counts))) is None:
+            raise
+        return headed
+    if counts:
+        _share_out(listing)
+    sums = listing.total(listing.weights)
+    if rates or (np.abs(sums[sums != 0] - 1) <= ROUNDING_TOLERANCE).all():
+        return listing
+    return with_usual_header(sheet, sums_to_one=True) or listing
+
+
+def _share_out(listing: Listing) -> None:
+    """Turns observed counts into probabilities."""
+    for entry in np.flatnonzero(listing.weights < 0)[:1]:
+        raise ValueError(f"line {listing.lines[entry]}: a count cannot be negative")
+    sums = listing.total(listing.weights)[listing.sources, listing.choices]
+    listing.weights = listing.weights / np.where(sums > 0, sums, 1)
 
 
 def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
@@ -68,11 +106,14 @@ def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
     return sheet.select(owners == chosen)
 
 
-def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
+def _read_list(sheet: Sheet, reward: str | None, rates: bool, counts: bool) -> Listing:
     source, target = sheet.require("state"), sheet.require("next_state")
-    if (weight := sheet.find("probability")) is None:
-        weight, rates = sheet.find("rate"), True
-    weight = sheet.require("probability") if weight is None else weight
+    kinds = ("count",) * bool(counts) + ("probability", "rate", "count")
+    kind = next((k for k in kinds if sheet.find(k) is not None), "probability")
+    weight = sheet.require(kind)
+    if kind == "count" and not (counts or rates):
+        note(f"{quoted(sheet.header[weight])} is read as observed counts")
+    rates = not counts and (rates or kind == "rate")
     states, (sources, successors) = Labels.read("state", sheet, source, target)
     actions, choices = _actions(sheet)
     paid = reward_column(sheet, reward)
@@ -88,6 +129,8 @@ def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
         rewards=None if paid is None else sheet.numbers(paid),
     )
     _read_optional_columns(listing, sheet)
+    if counts or (kind == "count" and not rates):
+        _share_out(listing)
     if rates and paid is not None:
         note(
             f"beside rates, {quoted(sheet.header[paid])} is paid for each jump; "
@@ -96,7 +139,7 @@ def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
     if unused := [
         name
         for column, name in enumerate(sheet.header)
-        if name and column != paid and role_of(name) in _NOT_OF_MODELS
+        if name and column not in (paid, weight) and role_of(name) in _NOT_OF_MODELS
     ]:
         note(f"these columns are not used: {listed(unused)}")
     return listing
@@ -188,16 +231,19 @@ def _drop_diagonal(listing: Listing) -> None:
 
 
 def _end_in_dead_ends(listing: Listing, restart: bool) -> None:
-    """A state without rows is where episodes end, or else a slip of the keyboard."""
+    """A state without rows ends episodes, absorbs, or is a slip of the keyboard."""
     dead = listing.dead_ends()
     entering = dead[listing.successors] & (listing.weights != 0)
     if listing.episode_ends is not None:
         entering &= ~listing.episode_ends
-    if entering.any() and not restart:
-        entry = entering.argmax()
+    if restart:
+        entering[:] = False
+    for entry in np.flatnonzero(entering & ~listing.named[listing.successors])[:1]:
         state = listing.states.describe(listing.successors[entry])
         raise ValueError(
             f"line {listing.lines[entry]}: {state} has no transitions of its own; "
-            "correct it, give it some, or use restart to end episodes there"
+            "correct it, give it some, or use --restart (restart=True in Python) to "
+            "end episodes there"
         )
+    dead[listing.successors[entering]] = False  # These absorb.
     listing.terminal = dead

@@ -15,11 +15,16 @@ from jaxmdp._src.io.reading import listed, note
 
 @dataclasses.dataclass(frozen=True)
 class StateTable:
-    """A sheet, the state of each row, and the columns that hold something else."""
+    """A sheet, the state of each row, and the columns that hold something else.
+
+    Attributes:
+        by_name: Whether the rows say which states they are about, or go in order.
+    """
 
     sheet: Sheet
     states: NDArray[np.int64]
     columns: list[int]
+    by_name: bool
 
     def headings(self) -> list[str]:
         """The names of `columns`, if there is a header."""
@@ -54,14 +59,23 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or cell.casefold() in ("true", "false")
 
 
-def state_table(sheet: Sheet, states: Labels) -> StateTable:
-    """Finds the header and the column of states. Without one, rows go in order."""
+def state_table(sheet: Sheet, states: Labels, *, keyed: bool = False) -> StateTable:
+    """Finds the header and the column of states. Without one, rows go in order.
+
+    If `keyed`, the states are in the first column unless a heading says otherwise.
+    """
     first = sheet.cells[0].tolist()
     roles = [role_of(cell) for cell in first]
     has_key = "state" in roles and not _names_states(sheet.cells[:, 0], states)
     if has_key or is_header(first):
         sheet = sheet.with_header()
         key = sheet.require("state")
+    elif keyed and first[0]:
+        key, pandas = 0, first == list(map(str, range(sheet.width)))
+        if states.find(from_cell(first[0])) is None or (
+            pandas and len(sheet) > states.count
+        ):
+            sheet = sheet.with_header()
     elif not first[0] or _names_states(sheet.cells[1:, 0], states):
         key = 0
         if not _names_states(first[:1], states):
@@ -72,7 +86,7 @@ def state_table(sheet: Sheet, states: Labels) -> StateTable:
     others = [i for i in range(sheet.width) if i != key and (i or first[0])]
     if not others:
         raise ValueError("it has no column beside the states")
-    return StateTable(sheet, states.column(sheet, key), others)
+    return StateTable(sheet, states.column(sheet, key), others, by_name=True)
 
 
 def _names_states(cells: Any, states: Labels) -> bool:
@@ -92,7 +106,8 @@ def _in_order(sheet: Sheet, states: Labels) -> StateTable:
             f"it has {len(sheet):,} rows and the model has {states.count:,} states; "
             "give one row a state, or a column called state"
         )
-    return StateTable(sheet, np.arange(states.count), list(range(sheet.width)))
+    columns = list(range(sheet.width))
+    return StateTable(sheet, np.array(states.in_order()), columns, by_name=False)
 
 
 def check_once(sheet: Sheet, *keys: NDArray[Any]) -> None:

@@ -13,7 +13,7 @@ from jaxmdp._src.models.table import TabularMDP
 _ROWS_AT_ONCE = 20_000
 
 
-def write_csv(path: PathLike, mdp: TabularMDP, *, costs: bool = False) -> None:
+def write_csv(path: PathLike, mdp: TabularMDP, paid: str) -> None:
     """Five columns, and then those that this model needs."""
     columns = _entries(mdp)
     sources = columns["state"]
@@ -32,7 +32,7 @@ def write_csv(path: PathLike, mdp: TabularMDP, *, costs: bool = False) -> None:
             values = (column[part].tolist() for column in columns.values())
             yield from zip(*values, strict=True)
 
-    header = ["cost" if costs and name == "reward" else name for name in columns]
+    header = [paid if name == "reward" else name for name in columns]
     write_sheet(path, header, rows())
 
 

@@ -1,178 +1,172 @@
 """The files beside a `.tra`: labels, state names and rewards."""
 
 import array
-import itertools
+import collections
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from jaxmdp._src.base.files import PathLike
-from jaxmdp._src.io.choices import choose_reward, uniform_start
+from jaxmdp._src.io.choices import choose_reward, earlier_copies, uniform_start
 from jaxmdp._src.io.listing import Listing
 from jaxmdp._src.io.numerals import number, whole
-from jaxmdp._src.io.reading import lines_of, naming, quoted
-
-Rows = Iterator[tuple[int, list[str]]]
-
-# PRISM numbers its reward files, and Storm's users put a name in the middle.
-_REWARD_FILE = r"(?:(\d+)|\.(.+?))??\.(srew|trew|state\.rew|trans\.rew|rew)"
+from jaxmdp._src.io.prism.parts import Part
+from jaxmdp._src.io.reading import naming, note, quoted
 
 
-def read_rows(path: PathLike) -> tuple[str, Rows]:
-    """The comments at the top of a file, and the fields of its other lines."""
-    lines = enumerate(map(str.strip, lines_of(path)), 1)
-    comments, first = [], []
-    for line, text in lines:
-        if text and not text.startswith("#"):
-            first.append((line, text))
-            break
-        comments.append(text)
-    return "\n".join(comments), (
-        (line, text.split())
-        for line, text in itertools.chain(first, lines)
-        if text and not text.startswith("#")
-    )
-
-
-def _beside(path: Path, pattern: str) -> dict[Path, re.Match[str]]:
-    """The files whose names are the model's, followed by `pattern` in any case."""
-    form = re.compile(f"{re.escape(path.stem)}(?i:{pattern})")
-    matches = {
-        file: form.fullmatch(file.name) for file in sorted(path.parent.iterdir())
-    }
-    return {file: match for file, match in matches.items() if match}
-
-
-def read_start(path: Path, count: int) -> Any:
-    """The law that is uniform over the states that the `.lab` file labels init."""
+def read_start(part: Part | None, count: int) -> Any:
+    """The law that is uniform over the states that are labelled init."""
+    if part is None:
+        return 0
     initial = []
-    for file in _beside(path, r"\.lab"):
-        with naming(file.name):
-            _, rows = read_rows(file)
-            declared = " ".join(next(rows, (0, []))[1])
-            code = re.search(r'(\d+)="init"', declared)
-            for line, (state, *labels) in rows:
-                if (code[1] if code else "init") in labels and state[0].isdecimal():
-                    with naming(f"line {line}"):
-                        initial.append(whole(state.rstrip(":"), "state", count))
+    with naming(part.path.name):
+        rows = part.rows()
+        declared = " ".join(next(rows, (0, []))[1])
+        code = re.search(r'(\d+)="init"', declared)
+        for line, (state, *labels) in rows:
+            if (code[1] if code else "init") in labels and state[0].isdecimal():
+                with naming(f"line {line}"):
+                    initial.append(whole(state.rstrip(":"), "state", count))
     return uniform_start(initial, count)
 
 
-def read_names(path: Path, count: int) -> tuple[str, ...] | None:
-    """Names such as `x=1,y=0`, from the values of the variables in the `.sta` file."""
-    for file in _beside(path, r"\.sta"):
-        with naming(file.name):
-            _, rows = read_rows(file)
-            variables = "".join(next(rows, (0, []))[1]).strip("()").split(",")
-            names = {}
-            for line, fields in rows:
-                state, _, values = "".join(fields).partition(":")
-                with naming(f"line {line}"):
-                    pairs = zip(variables, values.strip("()").split(","), strict=False)
-                    names[whole(state, "state", count)] = ",".join(map("=".join, pairs))
-            if len(set(names.values())) != count:
-                raise ValueError(f"it must describe {count:,} different states")
-            return tuple(names[state] for state in range(count))
-    return None
+def read_names(part: Part | None, count: int) -> tuple[str, ...] | None:
+    """Names such as `x=1,y=0`, from the values of the variables in each state."""
+    if part is None:
+        return None
+    with naming(part.path.name):
+        rows = part.rows()
+        variables = "".join(next(rows, (0, []))[1]).strip("()").split(",")
+        names = {}
+        for line, fields in rows:
+            state, _, values = "".join(fields).partition(":")
+            with naming(f"line {line}"):
+                pairs = zip(variables, values.strip("()").split(","), strict=False)
+                names[whole(state, "state", count)] = ",".join(map("=".join, pairs))
+        if len(set(names.values())) != count:
+            raise ValueError(f"it must describe {count:,} different states")
+    return tuple(names[state] for state in range(count))
 
 
-def reward_files(path: Path, reward: str | None, given: PathLike | None) -> list[Path]:
-    """The files of the wanted reward model: for states, for transitions, or both."""
+def chosen_rewards(
+    groups: dict[str, list[Part]], reward: str | None, given: PathLike | None
+) -> list[Part]:
+    """The parts of the wanted reward model: for states, for transitions, or both."""
     if given is not None:
         if reward is not None:
             raise ValueError("give reward or rewards_file, not both")
-        return [Path(given)]
-    others = {file.stem for file in _beside(path, r".+\.tra")}
-    groups: dict[str, list[Path]] = {}
-    for file, match in _beside(path, _REWARD_FILE).items():
-        if not _belongs_to(others, file.name):
-            groups.setdefault(match[1] or match[2] or "", []).append(file)
+        return [Part(Path(given))]
     tags = sorted(groups, key=lambda tag: (len(tag) * tag.isdecimal(), tag))
-    names = [_reward_name(groups[tag][0]) or tag or "unnamed" for tag in tags]
+    names = [groups[tag][0].reward_name() or tag or "unnamed" for tag in tags]
     if reward in groups and reward not in names:
         return groups[reward]
     chosen = choose_reward(names, reward)
     return [] if chosen is None else groups[tags[chosen]]
 
 
-def _belongs_to(stems: set[str], name: str) -> bool:
-    """Whether a file is another model's, as poll2.srew is beside poll.tra."""
-    return any(
-        re.fullmatch(re.escape(stem) + _REWARD_FILE, name, re.I) for stem in stems
-    )
-
-
-def _reward_name(file: Path) -> str | None:
-    with naming(file.name):
-        match = re.search(r'Reward structure:? "(.*)"', read_rows(file)[0])
-    return match[1] if match else None
-
-
 def add_rewards(
-    listing: Listing, files: list[Path], positions: NDArray[Any] | None, sized: bool
+    listing: Listing, parts: list[Part], positions: NDArray[Any] | None, sized: bool
 ) -> None:
     """Reads rewards. `positions` is each transition's choice within its state."""
-    count = listing.states.count
-    for file in files:
-        with naming(file.name):
-            keys, values, lines = _read_rewards(file, count, sized)
-            width = 2 if positions is None else 3
+    count, width = listing.states.count, 2 if positions is None else 3
+    for part in parts:
+        with naming(part.path.name):
+            keys, values, lines = _read_rewards(part, listing, positions, sized)
             if keys.shape[1] == 1:
+                for entry in np.flatnonzero(earlier_copies(keys[:, 0]))[:1]:
+                    raise ValueError(f"line {lines[entry]}: the state is paid twice")
                 paid: Any = np.bincount(keys[:, 0], values, count)[:, None]
                 earlier = listing.pair_rewards
                 listing.pair_rewards = paid if earlier is None else paid + earlier
             elif keys.shape[1] == width:
-                paid = _by_transition(listing, positions, keys, values, lines)
+                paid = _by_transition(listing, positions, sized, keys, values, lines)
                 before = listing.rewards
                 listing.rewards = paid if before is None else paid + before
             else:
                 raise ValueError(f"line {lines[0]} must have 2 or {width + 1} numbers")
 
 
-def _read_rewards(file: Path, count: int, sized: bool) -> tuple[Any, Any, Any]:
+def _read_rewards(
+    part: Part, listing: Listing, positions: Any, sized: bool
+) -> tuple[Any, Any, Any]:
     """The indices `[N, 1 to 3]` of each reward, the rewards, and their lines."""
-    _, rows = read_rows(file)
+    rows, count = part.rows(), listing.states.count
     sizes = next(rows, (0, []))[1] if sized else None
     if sizes == []:
         raise ValueError("it is empty, but must begin with the number of states")
     if sizes is not None and sizes[0] != str(count):
         raise ValueError(f"it is for {quoted(sizes[0])} states, and not {count}")
     keys, values, lines, width = array.array("q"), array.array("d"), array.array("q"), 0
+    actions = {name for name in listing.actions.names or () if name.isidentifier()}
+    choices: collections.Counter[int] = collections.Counter()
     for line, fields in rows:
         try:
-            width = width or len(fields)
-            if len(fields) != width or not 2 <= width <= 4:
-                raise ValueError("each line must have the same 2, 3 or 4 numbers")
-            keys.append(whole(fields[0], "state", count))
-            keys.extend(whole(field, "number", 2**31) for field in fields[1:-1])
-            values.append(number(fields[-1]))
+            state, entries = whole(fields[0], "state", count), [fields[1:]]
+            if len(fields) == 1 or ":" in fields[1] or fields[1] in actions:
+                # The row form: a line for each choice, with its reward:successor pairs.
+                choice = [] if positions is None else [str(choices[state])]
+                pairs = (field.split(":") for field in fields[1:] if ":" in field)
+                entries = [[*choice, pair[1], pair[0]] for pair in pairs]
+                choices[state] += 1
+            for *indices, value in entries:
+                width = width or len(indices) + 1
+                if len(indices) + 1 != width or width > 3:
+                    raise ValueError("each line must have the same 2, 3 or 4 numbers")
+                keys.extend([state, *(whole(i, "number", 2**31) for i in indices)])
+                values.append(number(value))
+                lines.append(line)
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
-        lines.append(line)
     if sizes is not None and sizes[-1] != str(len(values)):
         raise ValueError(f"it promises {sizes[-1]} rewards, but holds {len(values)}")
-    indices = np.asarray(keys).reshape(len(values), max(width - 1, 1))
-    if len(np.unique(indices, axis=0)) < len(indices):
-        raise ValueError("it gives two rewards for the same state or transition")
-    return indices, np.asarray(values), lines
+    if positions is not None and choices:
+        last = np.zeros(count, np.int64)
+        np.maximum.at(last, listing.sources, positions)
+        for state in (s for s, found in choices.items() if found != last[s] + 1):
+            raise ValueError(f"state {state} must have a row for each of its choices")
+    return np.asarray(keys).reshape(len(values), width or 1), np.asarray(values), lines
 
 
 def _by_transition(
-    listing: Listing, positions: Any, keys: Any, values: Any, lines: Any
+    listing: Listing, positions: Any, sized: bool, keys: Any, values: Any, lines: Any
 ) -> NDArray[np.float64]:
+    """A chain may join two states by several lines, whose rewards come in turn."""
     count, width = listing.shape
     rows, wanted = keys[:, 0] * width, listing.sources * width
     inside = keys[:, -1] < count
     if positions is not None:
         rows, wanted = rows + keys[:, 1], wanted + positions
         inside &= keys[:, 1] < width
-    exists = np.isin(rows * count + keys[:, -1], wanted * count + listing.successors)
-    for entry in np.flatnonzero(~(inside & exists))[:1]:
-        raise ValueError(f"line {lines[entry]}: the model has no such transition")
-    paid = sparse.csr_array((values, (rows, keys[:, -1])), shape=(count * width, count))
-    return np.asarray(paid[wanted, listing.successors])
+    given, wanted = rows * count + keys[:, -1], wanted * count + listing.successors
+    order, turn = np.argsort(wanted, kind="stable"), earlier_copies(given)
+    first, end = (
+        np.searchsorted(wanted[order], given, side) for side in ("left", "right")
+    )
+    for entry in np.flatnonzero(~inside | (first + turn >= end))[:1]:
+        cause = (
+            "the transition is paid twice"
+            if turn[entry]
+            else "the model has no such transition"
+        )
+        raise ValueError(f"line {lines[entry]}: {cause}")
+    paid = np.zeros(len(wanted))
+    paid[order[first + turn]] = values
+    payments = np.bincount(first)[first]
+    for entry in np.flatnonzero((payments < end - first) & (turn == 0)):
+        alike = order[first[entry] : end[entry]]
+        if payments[entry] == 1 and not (sized and positions is None):
+            paid[alike] = values[
+                entry
+            ]  # Storm pays the pair of states, PRISM a choice.
+        elif np.ptp(listing.weights[alike]):
+            raise ValueError(
+                f"line {lines[entry]}: {len(alike)} transitions join the same two "
+                "states, and the file does not say which are paid; give each a line, "
+                "with 0 where it pays nothing"
+            )
+        else:
+            note("where equally likely transitions join two states, the first are paid")
+    return paid

@@ -1,4 +1,4 @@
-"""Reading the explicit `.tra` files of PRISM and Storm.
+"""Reading the explicit files of PRISM and Storm.
 
 PRISM's begin with their sizes, and Storm's with the kind of model.
 """
@@ -16,6 +16,7 @@ from jaxmdp._src.io.labels import Labels
 from jaxmdp._src.io.listing import Arguments
 from jaxmdp._src.io.numerals import number, whole
 from jaxmdp._src.io.prism import companions
+from jaxmdp._src.io.prism.parts import find_parts
 from jaxmdp._src.io.reading import quoted
 
 _KINDS = ("DTMC", "CTMC", "MDP")
@@ -31,7 +32,8 @@ def read_explicit(
     path: PathLike, *, reward: str | None, rewards_file: PathLike | None, rates: bool
 ) -> Arguments:
     """The model in a file and its companions, as `load` documents it."""
-    comments, rows = companions.read_rows(path)
+    parts = find_parts(Path(path))
+    comments, rows = parts.transitions.comments(), parts.transitions.rows()
     header = _read_header(comments, next(rows, (1, []))[1], bool(rates))
     body = _Body(header)
     for line, fields in rows:
@@ -46,12 +48,12 @@ def read_explicit(
             f"its first line promises {header.sizes[-1]:,} transitions, but it holds "
             f"{len(owners):,}; is it cut short?"
         )
-    states = Labels("state", count, companions.read_names(Path(path), count))
+    states = Labels("state", count, companions.read_names(parts.states, count))
     listing = body.choices.listing(states, header.kind == "CTMC")
-    listing.start = companions.read_start(Path(path), count)
-    files = companions.reward_files(Path(path), reward, rewards_file)
+    listing.start = companions.read_start(parts.labels, count)
+    paid = companions.chosen_rewards(parts.rewards, reward, rewards_file)
     positions = np.array(body.positions)[owners] if header.kind == "MDP" else None
-    companions.add_rewards(listing, files, positions, sized=bool(header.sizes))
+    companions.add_rewards(listing, paid, positions, sized=bool(header.sizes))
     return listing.arguments()
 
 
@@ -92,7 +94,9 @@ class _Body:
 
     def read(self, line: int, fields: list[str]) -> None:
         state, position = self._state(fields[0]), 0
-        if len(fields) > 1 and ":" in fields[1]:
+        if len(fields) == 1:  # In the row form, a state with no transitions.
+            return
+        if ":" in fields[1]:
             entries = [field.split(":")[:2] for field in fields[1:] if ":" in field]
             label = "" if ":" in fields[-1] else fields[-1]
             position = self._rows_seen[state] = self._rows_seen.get(state, -1) + 1

@@ -42,7 +42,7 @@ Lines = Iterator[tuple[int, str]]
 
 def read_drn(path: PathLike, *, reward: str | None) -> Arguments:
     """The model in a file, as `load` documents it."""
-    lines = enumerate(map(str.strip, lines_of(path)), 1)
+    lines = enumerate(lines_of(path), 1)
     header, annotations = _read_header(lines)
     check_version(annotations.get("format_version", 1), FORMAT_VERSION)
     kind = _check_kind(header)
@@ -50,11 +50,10 @@ def read_drn(path: PathLike, *, reward: str | None) -> Arguments:
     if not stated.isdecimal():
         raise ValueError("@nr_states must be followed by the number of states")
     limits.check(int(stated), limits.MAX_PAIRS, "states")
-    names = header.get("reward_models", "").split()
-    body = _Body(int(stated), len(names), choose_reward(names, reward))
+    body = _Body(int(stated), header.get("reward_models", ""), reward)
     for line, text in lines:
         try:
-            body.read(line, text)
+            body.read(line, text.strip())
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
     counted = {"nr_states": body.state + 1, "nr_choices": len(body.choices.states)}
@@ -70,7 +69,8 @@ def _read_header(lines: Lines) -> tuple[dict[str, str], dict[str, Any]]:
     header: dict[str, str] = {}
     annotations: dict[str, Any] = {}
     key = None
-    for line, text in lines:
+    for line, raw in lines:
+        text = raw.strip()
         if text == "@model":
             return header, annotations
         if text.startswith(ANNOTATION):
@@ -81,7 +81,8 @@ def _read_header(lines: Lines) -> tuple[dict[str, str], dict[str, Any]]:
         elif text and not text.startswith("//"):
             if key is None:
                 raise ValueError(f"line {line}: {quoted(text)} is not a DRN header")
-            header[key] = header[key] or text
+            spaced = raw.rstrip("\r\n") if key == "reward_models" else text
+            header[key] = header[key] or spaced
     raise ValueError("it has no @model line, so it is not a whole DRN file")
 
 
@@ -113,11 +114,22 @@ def _check_kind(header: dict[str, str]) -> str:
     return kind
 
 
+def _reward_names(text: str, count: int) -> list[str]:
+    """Storm ends each name with a space, so one with no name is a bare space."""
+    names = text.split()
+    if len(names) != count and len(spaced := text.rstrip().split(" ")) <= count:
+        # Editors strip the spaces at the end of a line, so those are not counted.
+        names = spaced + [""] * (count - len(spaced))
+    return [name or "unnamed" for name in names]
+
+
 class _Body:
     """What follows `@model`, read one line at a time."""
 
-    def __init__(self, num_states: int, num_rewards: int, wanted: int | None) -> None:
-        self.num_states, self.num_rewards, self.wanted = num_states, num_rewards, wanted
+    def __init__(self, num_states: int, names: str, reward: str | None) -> None:
+        self.num_states, self.names, self.reward = num_states, names, reward
+        self.num_rewards = 0
+        self.wanted: int | None = None
         self.state, self.choice = -1, -1
         self.choices = Choices()
         self.state_rewards, self.choice_rewards = array.array("d"), array.array("d")
@@ -162,16 +174,25 @@ class _Body:
         if "[" in text:
             number(text[text.index("[") :].partition("]")[0] + "]")
         values = text.split(",")
-        if len(values) != max(self.num_rewards, 1):
+        if self.wanted is None:
+            self.wanted = self._choose(len(values))
+        if len(values) != self.num_rewards or self.wanted is None:
             raise ValueError(
                 f"it has {len(values)} rewards for {self.num_rewards} reward models"
             )
-        self.wanted = self.wanted or 0  # Storm leaves a lone model's name empty.
         return number(values[self.wanted])
 
+    def _choose(self, count: int) -> int | None:
+        names = _reward_names(self.names, count)
+        self.num_rewards = len(names)
+        remark = ", which in a file from Storm or PRISM is the one declared last"
+        return choose_reward(names, self.reward, remark)
+
     def listing(self, kind: str, annotations: dict[str, Any]) -> Listing:
+        if self.wanted is None:
+            self.wanted = self._choose(0)
         count = self.num_states - annotations.get("end_state", False)
-        for state in np.setdiff1d(np.arange(self.num_states), self.choices.states)[:1]:
+        for state in np.setdiff1d(np.arange(self.state + 1), self.choices.states)[:1]:
             raise ValueError(f"state {state} has no action; is the file cut short?")
         named = self.annotated["name"]
         names = tuple(named.get(i, str(i)) for i in range(count)) if named else None
@@ -228,5 +249,7 @@ def _remove_end_state(listing: Listing) -> None:
     for name in ("sources", "choices", "successors", "weights", "lines", "rewards"):
         if (values := getattr(listing, name)) is not None:
             setattr(listing, name, values[kept])
+    if (order := listing.choice_order) is not None:
+        listing.choice_order = order[order < end * listing.actions.count]
     listing.episode_ends = listing.successors == end
     listing.successors = np.where(listing.episode_ends, 0, listing.successors)

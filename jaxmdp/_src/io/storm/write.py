@@ -16,13 +16,13 @@ from jaxmdp._src.models.table import TabularMDP
 _PLAIN_NAME = re.compile(r"[A-Za-z(][\w().+-]*")
 
 
-def write_drn(path: PathLike, mdp: TabularMDP) -> None:
+def write_drn(path: PathLike, mdp: TabularMDP, paid: str) -> None:
     """Episodes end in absorbing states, so Storm's total reward is their return."""
     with atomic_write(path) as file:
-        file.writelines(f"{line}\n".encode() for line in _lines(mdp))
+        file.writelines(f"{line}\n".encode() for line in _lines(mdp, paid))
 
 
-def _lines(mdp: TabularMDP) -> Iterator[str]:
+def _lines(mdp: TabularMDP, paid: str) -> Iterator[str]:
     table, width = mdp.transitions, mdp.num_actions
     rows, successors = table.rows(), table.successors
     if table.episode_ends is not None:
@@ -37,7 +37,7 @@ def _lines(mdp: TabularMDP) -> Iterator[str]:
     absorbing = np.append(mdp.terminal, True)[:size]
     acting = mdp.action_mask & ~mdp.terminal[:, None]
     labels = _action_labels(mdp)
-    yield from _header(mdp, size, acting.sum() + absorbing.sum())
+    yield from _header(mdp, size, acting.sum() + absorbing.sum(), paid)
     even_start = np.ptp(mdp.start[mdp.start > 0]) == 0
     for state in range(size):
         initial = state < mdp.num_states and mdp.start[state] > 0
@@ -67,7 +67,9 @@ def _action_labels(mdp: TabularMDP) -> list[str]:
     return [str(action) for action in range(mdp.num_actions)]
 
 
-def _header(mdp: TabularMDP, num_states: int, num_choices: int) -> Iterator[str]:
+def _header(
+    mdp: TabularMDP, num_states: int, num_choices: int, paid: str
+) -> Iterator[str]:
     yield from _annotation(
         format_version=FORMAT_VERSION,
         num_actions=mdp.num_actions,
@@ -76,7 +78,7 @@ def _header(mdp: TabularMDP, num_states: int, num_choices: int) -> Iterator[str]
         end_state=True if num_states > mdp.num_states else None,
     )
     yield f"@type: {'DTMC' if mdp.num_actions == 1 else 'MDP'}"
-    yield "@value_type: double\n@parameters\n\n@reward_models\nreward"
+    yield f"@value_type: double\n@parameters\n\n@reward_models\n{paid}"
     yield f"@nr_states\n{num_states}\n@nr_choices\n{num_choices}\n@model"
 
 
