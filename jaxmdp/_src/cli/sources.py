@@ -81,9 +81,7 @@ def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP
             f"select apply it with --max-episode-steps {limit}"
         )
     elif not cut:
-        terminal.note(
-            "no time limit is applied to Gymnasium's episodes without --max-episode-steps"
-        )
+        terminal.note("no time limit is applied unless --max-episode-steps sets one")
     return mdp
 
 

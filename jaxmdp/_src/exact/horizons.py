@@ -63,7 +63,7 @@ def cut_fields(
     chain, acting = _chain_by_step(builder, batch), np.tile(builder.durations, count)
 
     # From each node: the discounted total, the plain total and the length.
-    ahead: Vector = np.zeros((len(acting), 3))
+    ahead: NDArray[Any] = np.zeros((len(acting), 3))
     for step in reversed(range(steps)):
         matrix, _, rewards = chain(step)
         ahead = matrix @ ahead * [discount, 1, 1]

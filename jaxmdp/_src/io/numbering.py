@@ -97,7 +97,7 @@ def _from_choices(policy: NDArray[Any], mdp: MDP) -> NDArray[Any]:
     states, actions = np.divmod(choice_order(mdp), mdp.num_actions)
     own = np.arange(len(states)) - np.searchsorted(states, states)
     if policy.ndim == 2:
-        result = policy * 0
+        result: NDArray[Any] = policy * 0  # A state that is left out stays NaN.
         result[states, actions] = policy[states, own]
         return result
     result, taken = np.minimum(policy, -1), policy[states] == own

@@ -157,7 +157,7 @@ def from_sheet(sheet: Sheet, mdp: MDP) -> Named:
 
 
 def _without_values(table: StateTable, actions: Labels) -> StateTable:
-    """Leaves out, with a note, the states' values that solvers print beside a policy."""
+    """Leaves out, with a note, the values that solvers print beside a policy."""
     values = {}
     for column, heading in zip(table.columns, table.headings(), strict=False):
         cells = set(table.sheet.cells[:, column]) - {""}

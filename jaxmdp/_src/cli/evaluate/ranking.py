@@ -17,6 +17,7 @@ from jaxmdp._src.cli.evaluate import display, sampled, states
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report, exact_columns
 from jaxmdp._src.cli.evaluate.request import Request
 from jaxmdp._src.cli.options import MethodName, ObjectiveName
+from jaxmdp._src.cli.policy_sources import model_of
 from jaxmdp._src.io.reading import CostWarning
 from jaxmdp._src.models.mdp import MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
@@ -61,7 +62,7 @@ def _compute(request: Request) -> Report:
     )
     if request.save_policy is not None:
         best = sources.load_policies(problem, ["optimal"], **task)[0]
-        io.save_policy(request.save_policy, best[0], problem.table())
+        io.save_policy(request.save_policy, best[0], model_of(problem))
         terminal.note(f"saved the optimal policy in {request.save_policy}")
     report = Report(
         request=request,
@@ -177,8 +178,8 @@ def _note_disagreement(report: Report) -> None:
     if outside := [name for name, agrees in verdicts if agrees is False]:
         terminal.note(
             f"the exact value of {wording.listed(outside)} lies outside its interval, "
-            f"which has a chance of at most {report.request.delta:g} for one model; the "
-            "table and the simulator may differ"
+            f"which has a chance of at most {report.request.delta:g} for one model; "
+            "the table and the simulator may differ"
         )
 
 
