@@ -98,13 +98,15 @@ def test_an_output_never_replaces_the_model(run, refusal):
     assert Path("chain.csv").read_bytes() == before
 
 
-def test_costs_stay_costs_when_converted(run):
+@pytest.mark.parametrize("name", ["out.csv", "out.drn", "out.npz"])
+def test_costs_stay_costs_when_converted(run, name):
     Path("m.csv").write_text("s,a,to,p,Cost (EUR)\n0,0,0,1,2\n0,1,0,1,5\n")
-    run("convert m.csv out.csv")
-    assert "--minimize" in run("select out.csv").err
-    cheapest = run("select out.csv --minimize --json")
+    run(f"convert m.csv {name}")
+    run(f"convert {name} back.csv")
+    assert "--minimize" in run(f"select {name}").err
+    assert ",cost" in Path("back.csv").read_text()
+    cheapest = run(f"select {name} --minimize --json")
     assert (cheapest.err, cheapest.policies["optimal"]["gain"]) == ("", 2)
-    assert "calls these costs rewards" in run("convert m.csv out.drn").err
 
 
 def test_rewards_under_an_unknown_heading(run, refusal):

@@ -49,6 +49,21 @@ def test_every_core_is_used_and_compiled_programs_are_kept(tmp_path):
     assert any((tmp_path / "jaxmdp").iterdir())
 
 
+def test_a_compiled_program_that_was_cut_short_is_replaced(tmp_path):
+    settings = {
+        "XDG_CACHE_HOME": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    line = "-m", "jaxmdp", "evaluate", "two-state", "--method", "exact"
+    first = python(*line, **settings)
+    entries = list((tmp_path / "jaxmdp").iterdir())
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:20])
+    again = python(*line, **settings)
+    assert (again.stdout, again.stderr) == (first.stdout, first.stderr)
+    assert min(entry.stat().st_size for entry in entries) > 20
+
+
 def test_the_users_own_settings_win(tmp_path):
     script = REPORT + "import jax; print(jax.device_count())"
     done = python(

@@ -21,6 +21,10 @@ SELECT = {
     "--max-depth": None,
     "--checkpoint": None,
     "--cache": None,
+    "--discount": None,
+    "--max-episode-steps": None,
+    "--states": False,
+    "--save-policy": None,
 }
 FLAGS = {
     "evaluate": SELECT | {"--all-policies": False},
@@ -75,8 +79,13 @@ SCHEMAS = [
     ("evaluate {}", HEAD, f"{ENTRY} {EPISODES}"),
     (
         "evaluate {} --method both",
-        SAMPLED,
-        f"{ENTRY} {EPISODES} {EXACT}",
+        f"{SAMPLED} agrees",
+        f"{ENTRY} {EPISODES} {EXACT} agrees",
+    ),
+    (
+        "evaluate {} --states --discount 0.9 --max-episode-steps 5",
+        f"{HEAD} discount max_episode_steps",
+        f"{ENTRY} {EPISODES} truncated stationary",
     ),
     ("inspect {}", SIZES, STRUCTURE),
 ]

@@ -31,17 +31,19 @@ def load_model(
     *,
     restart: bool = False,
     cut: bool = False,
+    tell: bool = False,
 ) -> Problem:
     """The problem that MODEL names, given the `--set` options as they were typed.
 
     `cut` says that the user has set a time limit, and needs no notice about one.
+    `tell` asks for a note on how a file was read.
     """
     options = parse_settings(settings)
     if spec.startswith("gym:"):
         return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options, cut))
     built_in = spec in catalogue.names()
     if not built_in and python_file(spec) is None:
-        return Problem(mdp=_from_file(spec, options, restart))
+        return Problem(mdp=_from_file(spec, options, restart, tell))
     if restart:
         raise ValueError(f"--restart is for model files, and {spec} is not one")
     if built_in:
@@ -85,7 +87,9 @@ def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP
     return mdp
 
 
-def _from_file(spec: str, options: dict[str, Any], restart: bool) -> TabularMDP:
+def _from_file(
+    spec: str, options: dict[str, Any], restart: bool, tell: bool
+) -> TabularMDP:
     if not Path(spec).is_file():
         near = difflib.get_close_matches(spec.lower(), catalogue.names(), 1)
         hint = f"did you mean {near[0]}?" if near else "'jaxmdp models' lists those"
@@ -98,7 +102,8 @@ def _from_file(spec: str, options: dict[str, Any], restart: bool) -> TabularMDP:
                 f"a model file has no option {name!r}; it has {', '.join(known)}"
             )
     mdp = io.load(spec, restart=restart, **options)
-    terminal.note(f"read {spec} as {_summary(mdp)}")
+    if tell:
+        terminal.note(f"read {spec} as {_summary(mdp)}")
     if not mdp.episodic and mdp.rate is None and _absorbs_later(mdp):
         terminal.note(
             "a run that enters an absorbing state stays there for ever; --restart "

@@ -53,6 +53,7 @@ def _compute(request: Request) -> Report:
         request.settings,
         restart=request.restart,
         cut=bool(request.max_episode_steps),
+        tell=not request.as_json,
     )
     method = _choose_method(request, problem)
     objective = _choose_objective(request, problem)

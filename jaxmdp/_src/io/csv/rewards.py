@@ -46,9 +46,9 @@ def add_rewards(
     sheet, states = without_directions(read_sheet(path)), listing.states
     if len(sheet) == 1 and sheet.width == states.count and reward is None:
         sheet = Sheet(sheet.cells.T, sheet.lines.repeat(sheet.width), sheet.delimiter)
-    table = state_table(sheet, states, keyed=bool(state_column))
-    if state_column is None:
-        table = _without_state_numbers(listing, table, reward)
+    table = state_table(sheet, states)
+    if state_column is not False:
+        table = _without_state_numbers(listing, table, reward, bool(state_column))
     sheet = table.sheet
     if table.by_name:
         listing.named[table.states] = True
@@ -76,7 +76,7 @@ def add_rewards(
 
 
 def _without_state_numbers(
-    listing: Listing, table: StateTable, reward: str | None
+    listing: Listing, table: StateTable, reward: str | None, sure: bool
 ) -> StateTable:
     """Keeps a column that numbers the states, unannounced, from being paid."""
     sheet, states, (column, *others) = table.sheet, listing.states, table.columns
@@ -91,10 +91,12 @@ def _without_state_numbers(
     found = list(map(states.find, numbers))
     if None in numbers or set(found) != set(range(states.count)):
         if numbers != list(range(1, states.count + 1)):
+            if sure:
+                raise ValueError(f"column {column + 1} does not number each state once")
             return table
         found = table.states.tolist()
     width = listing.actions.count if listing.actions.count > 1 else states.count
-    if len(table.columns) == width and (not heading or is_number(heading)):
+    if not sure and len(table.columns) == width and (not heading or is_number(heading)):
         raise ValueError(
             f"column {column + 1} may hold the state numbers, or rewards; say which "
             "with --set state_column=true or false (state_column=True in Python), or "

@@ -59,23 +59,14 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or cell.casefold() in ("true", "false")
 
 
-def state_table(sheet: Sheet, states: Labels, *, keyed: bool = False) -> StateTable:
-    """Finds the header and the column of states. Without one, rows go in order.
-
-    If `keyed`, the states are in the first column unless a heading says otherwise.
-    """
+def state_table(sheet: Sheet, states: Labels) -> StateTable:
+    """Finds the header and the column of states. Without one, rows go in order."""
     first = sheet.cells[0].tolist()
     roles = [role_of(cell) for cell in first]
     has_key = "state" in roles and not _names_states(sheet.cells[:, 0], states)
     if has_key or is_header(first):
         sheet = sheet.with_header()
         key = sheet.require("state")
-    elif keyed and first[0]:
-        key, pandas = 0, first == list(map(str, range(sheet.width)))
-        if states.find(from_cell(first[0])) is None or (
-            pandas and len(sheet) > states.count
-        ):
-            sheet = sheet.with_header()
     elif not first[0] or _names_states(sheet.cells[1:, 0], states):
         key = 0
         if not _names_states(first[:1], states):
