@@ -23,6 +23,8 @@ UP_DOWN = {
     "suffixes": (",up (to),down (to)\nup (from),.8,.2\ndown (from),.6,.4\n", None),
     "columns only": (",next up,next down\nup,.8,.2\ndown,.6,.4\n", None),
     "transposed": (",From up,From down\nTo up,.8,.6\nTo down,.2,.4\n", None),
+    "labels last": ("down,up,\n.2,.8,up\n.4,.6,down\n", None),
+    "remarks": (",up,down,why\nup,.8,.2,new\ndown,.6,.4,\n", "not used: 'why'"),
     "pandas": (",up,down\n0,.8,.2\n1,.6,.4\n", None),
     "pandas, labelled": (",state,up,down\n0,up,.8,.2\n1,down,.6,.4\n", None),
     "write.csv": ('"","up","down"\n"1",.8,.2\n"2",.6,.4\n', None),
@@ -287,11 +289,12 @@ def test_actions_that_count_from_one(write):
     "text",
     [
         "state,best,V\nlow,push,3.5\nhigh,wait,-1\nsold,,0\n",
+        "state,why,mine\nlow,cheap,push\nhigh,,wait\n",
         "state,state value,policy\nlow,0,1\nhigh,1,0\n",
     ],
 )
 def test_values_beside_a_policy(write, shop, text):
-    with pytest.warns(UserWarning, match="hold values, and are not used"):
+    with pytest.warns(UserWarning, match="hold no actions, and are not used"):
         policies, names = io.load_policies(write("p.csv", text), shop)
     assert (policies.tolist(), names) == ([[1, 0, 0, 0]], ["p"])
 

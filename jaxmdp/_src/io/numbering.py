@@ -105,4 +105,4 @@ def _from_choices(policy: NDArray[Any], mdp: MDP) -> NDArray[Any]:
     for state in np.flatnonzero((result < 0) & (policy >= 0))[:1]:
         where = labels_of(mdp)[0].describe(state)
         raise ValueError(f"{where} has no choice {policy[state]}")
-    return result
+    return np.asarray(result)

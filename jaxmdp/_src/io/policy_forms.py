@@ -157,18 +157,19 @@ def from_sheet(sheet: Sheet, mdp: MDP) -> Named:
 
 
 def _without_values(table: StateTable, actions: Labels) -> StateTable:
-    """Leaves out, with a note, the values that solvers print beside a policy."""
+    """Leaves out, with a note, the values or remarks that stand beside a policy."""
     values = {}
     for column, heading in zip(table.columns, table.headings(), strict=False):
         cells = set(table.sheet.cells[:, column]) - {""}
-        fractional = any(
-            as_integer(c) is None and actions.find(c) is None for c in cells
-        )
-        if all(map(is_number, cells)) and (fractional or _VALUES.fullmatch(heading)):
+        foreign = {cell for cell in cells if actions.find(cell) is None}
+        fractional = any(is_number(c) and as_integer(c) is None for c in foreign)
+        remarks = foreign == cells and not any(map(is_number, cells))
+        valued = _VALUES.fullmatch(heading) and any(map(is_number, cells))
+        if fractional or remarks or valued:
             values[column] = heading
     if len(values) in (0, len(table.columns)):
         return table
-    note(f"these columns hold values, and are not used: {listed(values.values())}")
+    note(f"these columns hold no actions, and are not used: {listed(values.values())}")
     return dataclasses.replace(
         table, columns=[i for i in table.columns if i not in values]
     )

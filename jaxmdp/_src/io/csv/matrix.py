@@ -22,7 +22,7 @@ _LIST_HEADER = (
 
 def read_matrix(sheet: Sheet, rates: bool) -> Listing:
     """A row for each state, or each state and action, and a column for each state."""
-    sheet, state, action = _layout(without_directions(sheet))
+    sheet, state, action = _layout(without_directions(_tidied(sheet)))
     columns = [i for i in range(sheet.width) if i not in (state, action)]
     headings = [sheet.header[i] for i in columns] if sheet.header else []
     rows = [] if state is None else sheet.texts(state).tolist()
@@ -84,6 +84,30 @@ def _targets(states: Labels, headings: list[str]) -> NDArray[np.int64]:
             f"the matrix has {counts[state]} columns for {states.describe(state)}"
         )
     return np.array(found)
+
+
+def _tidied(sheet: Sheet) -> Sheet:
+    """Under a header of names: the rows' labels first, and no column of remarks."""
+    first, order = sheet.cells[0].tolist(), list(range(sheet.width))
+    if len(sheet) < 2 or not _are_names(first):
+        return sheet
+    if first.count("") == 1 and (sheet.cells[1:, first.index("")] != "").all():
+        order.insert(0, order.pop(first.index("")))
+    remarks = [i for i in order[2:] if _are_names(sheet.cells[1:, i].tolist())]
+    # A state's column may be all faults, such as n/a, which are not to be skipped.
+    if remarks := [
+        i
+        for i in remarks
+        if role_of(first[i]) is None and first[i] not in sheet.cells[1:, order[:2]]
+    ]:
+        names = listed([first[column] for column in remarks])
+        note(f"these columns hold no numbers, and are not used: {names}")
+    kept = [column for column in order if column not in remarks]
+    return (
+        sheet
+        if kept == list(range(sheet.width))
+        else dataclasses.replace(sheet, cells=sheet.cells[:, kept])
+    )
 
 
 def _layout(sheet: Sheet) -> tuple[Sheet, int | None, int | None]:

@@ -147,6 +147,12 @@ def _top(rows: list[Row]) -> Row:
         labelled = numbered or _is_labelled(below)
         if 1 < len(cells) == usual - 1 and labelled and _is_text(cells):
             return line, ["", *cells]  # R writes no cell above the rows' labels.
+        if (
+            1 < len(cells) == usual - 1
+            and _is_labelled(below[::-1])
+            and _is_text(cells)
+        ):
+            return line, [*cells, ""]  # The rows' labels come last.
         if len(cells) >= usual or all(map(is_number, filter(None, cells[1:] or cells))):
             return line, cells
     return rows[0]

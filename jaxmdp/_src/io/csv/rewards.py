@@ -57,6 +57,9 @@ def add_rewards(
     grid = table.columns_as(listing.actions) or table.columns_as(states)
     if not grid and (column := table.take("action")) is not None:
         keys["action"] = listing.actions.column(sheet, column)
+        named = sum(states.find(name) is not None for name in table.headings())
+        if 1 < named == states.count < len(table.columns):
+            table = table.without_remarks()
         grid = table.columns_as(states)
     column = None if grid and reward is None else reward_column(sheet, reward)
     listed_by = len(keys) > 1 or (not grid and sheet.find("next_state") is not None)
