@@ -1,10 +1,12 @@
 """States and actions as files call them: by name or by number."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,23 @@ def as_integer(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def _plain_integers(cells: NDArray[Any]) -> NDArray[np.int64] | None:
+    """`as_integer` for a whole column, if it holds nothing but digits."""
+    lengths = np.strings.str_len(cells)
+    if lengths.max() > 18 or not np.strings.isdecimal(cells).all():
+        return None
+    numbers = cells.astype(np.int64)
+    padded = (lengths > 1) & (numbers < 10 ** (lengths - 1))
+    return None if padded.any() else numbers
+
+
+def distinct(cells: NDArray[Any]) -> tuple[list[str], NDArray[np.int64]]:
+    """The different texts in order of appearance, and which one each cell is."""
+    codes: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    which = np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
+    return list(codes), which
+
+
 def _likeness(name: str) -> str:
     """A name apart from its case, its outer spaces and how its accents are stored."""
     return unicodedata.normalize("NFC", name.strip()).casefold()
@@ -32,11 +51,16 @@ def _likeness(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
-    """The states or the actions of a model."""
+    """The states or the actions of a model.
+
+    Attributes:
+        order: Their positions as the file has them, if sorting has changed that.
+    """
 
     kind: str
     count: int
     names: tuple[str, ...] | None = None
+    order: tuple[int, ...] | None = None
 
     @classmethod
     def collect(cls, kind: str, cells: Iterable[str]) -> "Labels":
@@ -51,6 +75,24 @@ class Labels:
         if None not in numbers:
             names = tuple(map(str, sorted(n for n in numbers if n is not None)))
         return cls(kind, len(names), names)
+
+    @classmethod
+    def read(
+        cls, kind: str, sheet: Sheet, *columns: int
+    ) -> tuple["Labels", NDArray[np.int64]]:
+        """The labels in some columns, and their positions `[columns, rows]`."""
+        cells = np.concatenate([sheet.texts(column) for column in columns])
+        if (numbers := _plain_integers(cells)) is not None:
+            found, positions = np.unique(numbers, return_inverse=True)
+            counting = found[-1] == len(found) - 1
+            labels = cls(
+                kind, len(found), None if counting else tuple(map(str, found.tolist()))
+            )
+        else:
+            names, codes = distinct(cells)
+            labels = cls.collect(kind, names)
+            positions = np.array([labels.index(from_cell(n)) for n in names])[codes]
+        return labels, positions.reshape(len(columns), -1)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, int]:
@@ -84,21 +126,25 @@ class Labels:
         """The position that a name or a number stands for."""
         if (found := self.find(label)) is None:
             known = listed(self.names) if self.names else f"0 to {self.count - 1}"
+            if self._by_position and as_integer(str(label)) == self.count:
+                known += "; numbers count from 0, not from 1"
             raise ValueError(f"there is no {self.kind} {quoted(label)}, only {known}")
         return found
 
     def column(self, sheet: Sheet, column: int) -> NDArray[np.int64]:
         """The position of each cell of a column."""
-        known: dict[str, int] = {}
-        positions = np.empty(len(sheet), np.int64)
-        for row, cell in enumerate(sheet.texts(column)):
-            if cell not in known:
-                try:
-                    known[cell] = self.index(from_cell(cell))
-                except ValueError as error:
-                    raise sheet.fault(row, column, error) from None
-            positions[row] = known[cell]
-        return positions
+        cells, codes = distinct(sheet.texts(column))
+        positions = np.empty(len(cells), np.int64)
+        for code, cell in enumerate(cells):
+            try:
+                positions[code] = self.index(from_cell(cell))
+            except ValueError as error:
+                raise sheet.fault((codes == code).argmax(), column, error) from None
+        return positions[codes]
+
+    def in_order(self) -> Sequence[int]:
+        """What the rows or columns of a file without labels stand for."""
+        return self.order or range(self.count)
 
     def name(self, index: Any) -> str:
         """As a file calls it."""

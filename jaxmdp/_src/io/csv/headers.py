@@ -11,6 +11,7 @@ _SYNONYMS = {
     "probability": "probability probabilities prob p pr proba transitionprobability "
     "transitionprob chance",
     "rate": "rate rates transitionrate intensity",
+    "count": "count counts frequency freq n observed occurrences transitions",
     "reward": "reward rewards r rew payoff immediatereward expectedreward cost costs",
     "outcome": "outcome idoutcome",
     "episode_ends": "episodeends done terminated terminal",
@@ -39,3 +40,11 @@ def is_header(cells: list[str]) -> bool:
     roles = {role: cell for cell in cells if (role := role_of(cell))}
     spelled_out = any(len(cell) > 1 for cell in roles.values())
     return "state" in roles and len(roles) > 1 and spelled_out
+
+
+def is_list(cells: list[str]) -> bool:
+    """Whether a row heads a list of transitions. A matrix may have states S and P."""
+    roles = {role_of(cell): cell for cell in cells}
+    wanted = ("state", "next_state", "probability", "rate")
+    found = [roles[role] for role in wanted if role in roles]
+    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1

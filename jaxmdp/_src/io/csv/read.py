@@ -1,7 +1,6 @@
 """Reading a model from a CSV file: a list of transitions, or a matrix."""
 
 import dataclasses
-import itertools
 import shlex
 from typing import Any
 
@@ -9,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmdp._src.base.files import PathLike
+from jaxmdp._src.io.csv.bare_lists import with_usual_header
 from jaxmdp._src.io.csv.cells import from_cell
-from jaxmdp._src.io.csv.headers import role_of
+from jaxmdp._src.io.csv.headers import is_list, role_of
 from jaxmdp._src.io.csv.matrix import read_matrix
-from jaxmdp._src.io.csv.rewards import add_rewards, reward_column
-from jaxmdp._src.io.csv.sheets import Sheet, is_number, read_sheet
-from jaxmdp._src.io.labels import Labels
+from jaxmdp._src.io.csv.parsing import read_sheet
+from jaxmdp._src.io.csv.rewards import add_rewards, pay_on_arrival, reward_column
+from jaxmdp._src.io.csv.sheets import Sheet, is_number
+from jaxmdp._src.io.labels import Labels, distinct
 from jaxmdp._src.io.listing import Arguments, Listing
 from jaxmdp._src.io.reading import listed, naming, note, quoted
+from jaxmdp._src.models.table_inputs import ROUNDING_TOLERANCE
 
-_OF_LISTS = ("state", "next_state", "probability", "rate")
-_NOT_OF_MODELS = (None, "policy", "episode", "step")
+_NOT_OF_MODELS = (None, "count", "policy", "episode", "step")
 
 
 def read_csv(
@@ -29,43 +30,72 @@ def read_csv(
     rewards_file: PathLike | None,
     outcome: Any,
     rates: bool,
+    counts: bool,
+    state_column: bool | None,
     restart: bool,
 ) -> Arguments:
     """The model in a file, as `load` documents it."""
-    sheet = read_sheet(path)
-    if _is_list(sheet.cells[0].tolist()):
-        sheet = _one_outcome(sheet.with_header(), outcome)
-        listing = _read_list(sheet, None if rewards_file else reward, rates)
+    sheet = read_sheet(path, of_model=True)
+    if rates and counts:
+        raise ValueError("its numbers are rates or counts, not both")
+    if state_column is not None and rewards_file is None:
+        raise ValueError("state_column describes a rewards_file, and there is none")
+    found = (
+        sheet.with_header()
+        if is_list(sheet.cells[0].tolist())
+        else _unheaded(sheet, rates, counts)
+    )
+    if isinstance(found, Sheet):
+        sheet = _one_outcome(found, outcome)
+        listing = _read_list(sheet, None if rewards_file else reward, rates, counts)
         if listing.rewards is None and rewards_file is None:
             _refuse_unread_numbers(sheet)
     elif outcome is not None or (reward is not None and rewards_file is None):
         raise ValueError("a matrix has no outcomes or rewards to choose from")
     else:
-        listing = read_matrix(sheet, rates)
+        listing = found
     if rewards_file is not None:
         if listing.rewards is not None:
             raise ValueError("it has rewards of its own, so it takes no rewards_file")
         with naming(rewards_file):
-            add_rewards(listing, rewards_file, reward)
+            add_rewards(listing, rewards_file, reward, state_column)
     if listing.continuous:
         _drop_diagonal(listing)
     else:
         _end_in_dead_ends(listing, restart)
+        pay_on_arrival(listing, restart)
     return listing.arguments()
 
 
-def _is_list(first: list[str]) -> bool:
-    """Whether this heads a list. A matrix may have states called S and P."""
-    roles = {role_of(cell): cell for cell in first}
-    found = [roles[role] for role in _OF_LISTS if role in roles]
-    return len(found) > 2 or sum(len(cell) > 1 for cell in found) > 1
+def _unheaded(sheet: Sheet, rates: bool, counts: bool) -> Listing | Sheet:
+    """A matrix or, failing that, a list in the usual order with its header."""
+    try:
+        listing = read_matrix(sheet, rates)
+    except ValueError:
+        if (headed := with_usual_header(sheet, not (rates or counts))) is None:
+            raise
+        return headed
+    if counts:
+        _share_out(listing)
+    sums = listing.total(listing.weights)
+    if rates or (np.abs(sums[sums != 0] - 1) <= ROUNDING_TOLERANCE).all():
+        return listing
+    return with_usual_header(sheet, sums_to_one=True) or listing
+
+
+def _share_out(listing: Listing) -> None:
+    """Turns observed counts into probabilities."""
+    for entry in np.flatnonzero(listing.weights < 0)[:1]:
+        raise ValueError(f"line {listing.lines[entry]}: a count cannot be negative")
+    sums = listing.total(listing.weights)[listing.sources, listing.choices]
+    listing.weights = listing.weights / np.where(sums > 0, sums, 1)
 
 
 def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
     if outcome is None and sheet.find("outcome") is None:
         return sheet
     column = sheet.require("outcome")
-    outcomes = Labels.collect("outcome", sheet.texts(column))
+    outcomes, (owners,) = Labels.read("outcome", sheet, column)
     if outcome is None and outcomes.count > 1:
         raise ValueError(
             f"it holds {outcomes.count:,} models, one for each value of "
@@ -73,30 +103,34 @@ def _one_outcome(sheet: Sheet, outcome: Any) -> Sheet:
             f"{outcomes.name(0)}"
         )
     chosen = 0 if outcome is None else outcomes.index(outcome)
-    return sheet.select(outcomes.column(sheet, column) == chosen)
+    return sheet.select(owners == chosen)
 
 
-def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
+def _read_list(sheet: Sheet, reward: str | None, rates: bool, counts: bool) -> Listing:
     source, target = sheet.require("state"), sheet.require("next_state")
-    if (weight := sheet.find("probability")) is None:
-        weight, rates = sheet.find("rate"), True
-    weight = sheet.require("probability") if weight is None else weight
-    cells = itertools.chain(sheet.texts(source), sheet.texts(target))
-    states = Labels.collect("state", cells)
+    kinds = ("count",) * bool(counts) + ("probability", "rate", "count")
+    kind = next((k for k in kinds if sheet.find(k) is not None), "probability")
+    weight = sheet.require(kind)
+    if kind == "count" and not (counts or rates):
+        note(f"{quoted(sheet.header[weight])} is read as observed counts")
+    rates = not counts and (rates or kind == "rate")
+    states, (sources, successors) = Labels.read("state", sheet, source, target)
     actions, choices = _actions(sheet)
-    sources, paid = states.column(sheet, source), reward_column(sheet, reward)
+    paid = reward_column(sheet, reward)
     listing = Listing(
         states=_named(states, sheet, sources),
         actions=_named(actions, sheet, choices),
         sources=sources,
         choices=choices,
-        successors=states.column(sheet, target),
+        successors=successors,
         weights=sheet.numbers(weight),
         lines=sheet.lines,
         continuous=rates,
         rewards=None if paid is None else sheet.numbers(paid),
     )
     _read_optional_columns(listing, sheet)
+    if counts or (kind == "count" and not rates):
+        _share_out(listing)
     if rates and paid is not None:
         note(
             f"beside rates, {quoted(sheet.header[paid])} is paid for each jump; "
@@ -105,7 +139,7 @@ def _read_list(sheet: Sheet, reward: str | None, rates: bool) -> Listing:
     if unused := [
         name
         for column, name in enumerate(sheet.header)
-        if name and column != paid and role_of(name) in _NOT_OF_MODELS
+        if name and column not in (paid, weight) and role_of(name) in _NOT_OF_MODELS
     ]:
         note(f"these columns are not used: {listed(unused)}")
     return listing
@@ -132,24 +166,32 @@ def _refuse_unread_numbers(sheet: Sheet) -> None:
 def _actions(sheet: Sheet) -> tuple[Labels, NDArray[np.int64]]:
     if (column := sheet.find("action")) is None:
         return Labels("action", 1), np.zeros(len(sheet), np.int64)
-    actions = Labels.collect("action", sheet.texts(column))
+    actions, (choices,) = Labels.read("action", sheet, column)
     spellings: dict[str, str] = {}
     for name in actions.names or ():
         if (other := spellings.setdefault(name.casefold(), name)) != name:
             note(f"{quoted(other)} and {quoted(name)} are read as different actions")
-    return actions, actions.column(sheet, column)
+    return actions, choices
 
 
 def _named(labels: Labels, sheet: Sheet, positions: NDArray[np.int64]) -> Labels:
     """`labels`, with the names in the state_name or action_name column."""
     if (column := sheet.find(f"{labels.kind}_name")) is None:
         return labels
-    names: dict[int, str] = {}
-    for row, cell in enumerate(sheet.cells[:, column]):
-        if cell and (name := names.setdefault(int(positions[row]), cell)) != cell:
-            what = labels.describe(positions[row])
-            raise sheet.fault(row, column, f"{what} was called {quoted(name)} above")
-    every = (from_cell(names.get(i) or labels.name(i)) for i in range(labels.count))
+    texts, codes = distinct(sheet.cells[:, column])
+    rows = np.flatnonzero(sheet.cells[:, column] != "")
+    first = np.full(labels.count, len(sheet))
+    np.minimum.at(first, positions[rows], rows)
+    for row in rows[codes[rows] != codes[first[positions[rows]]]][:1]:
+        what, name = (
+            labels.describe(positions[row]),
+            texts[codes[first[positions[row]]]],
+        )
+        raise sheet.fault(row, column, f"{what} was called {quoted(name)} above")
+    every = (
+        from_cell(texts[codes[row]] if row < len(sheet) else labels.name(index))
+        for index, row in enumerate(first)
+    )
     return dataclasses.replace(labels, names=tuple(every))
 
 
@@ -189,16 +231,19 @@ def _drop_diagonal(listing: Listing) -> None:
 
 
 def _end_in_dead_ends(listing: Listing, restart: bool) -> None:
-    """A state without rows is where episodes end, or else a slip of the keyboard."""
+    """A state without rows ends episodes, absorbs, or is a slip of the keyboard."""
     dead = listing.dead_ends()
     entering = dead[listing.successors] & (listing.weights != 0)
     if listing.episode_ends is not None:
         entering &= ~listing.episode_ends
-    if entering.any() and not restart:
-        entry = entering.argmax()
+    if restart:
+        entering[:] = False
+    for entry in np.flatnonzero(entering & ~listing.named[listing.successors])[:1]:
         state = listing.states.describe(listing.successors[entry])
         raise ValueError(
             f"line {listing.lines[entry]}: {state} has no transitions of its own; "
-            "correct it, give it some, or use restart to end episodes there"
+            "correct it, give it some, or use --restart (restart=True in Python) to "
+            "end episodes there"
         )
+    dead[listing.successors[entering]] = False  # These absorb.
     listing.terminal = dead
