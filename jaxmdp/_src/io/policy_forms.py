@@ -165,7 +165,8 @@ def _without_values(table: StateTable, actions: Labels) -> StateTable:
         fractional = any(is_number(c) and as_integer(c) is None for c in foreign)
         remarks = foreign == cells and not any(map(is_number, cells))
         valued = _VALUES.fullmatch(heading) and any(map(is_number, cells))
-        if fractional or remarks or valued:
+        # A policy may well be called v.
+        if fractional or remarks or (valued and (foreign or len(heading) > 1)):
             values[column] = heading
     if len(values) in (0, len(table.columns)):
         return table
