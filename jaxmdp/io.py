@@ -1,6 +1,7 @@
 """Models and policies in files, and models from other libraries."""
 
 from jaxmdp._src.io.adapters.gymnasium import from_gymnasium
+from jaxmdp._src.io.adapters.gymnax import from_gymnax
 from jaxmdp._src.io.adapters.toolboxes import (
     from_mdpax,
     from_mdptoolbox,
@@ -13,6 +14,7 @@ from jaxmdp._src.io.policies import load_policies, save_policy
 
 __all__ = [
     "from_gymnasium",
+    "from_gymnax",
     "from_mdpax",
     "from_mdptoolbox",
     "from_quantecon",

@@ -1,0 +1,42 @@
+"""What the adapters of JAX environments share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+
+class Carried(NamedTuple):
+    """An adapted `Env`'s state. An observation may depend on a key and an action."""
+
+    observation: Any
+    state: Any
+    steps: Any
+
+
+def observation_in(carried: Carried, params: Any) -> Any:
+    return carried.observation
+
+
+def widened(tree: Any, like: Any) -> Any:
+    """`tree`, in types that also hold the leaves of `like`. Nothing is narrowed."""
+    return jax.tree.map(
+        lambda x, y: jnp.asarray(x, jnp.promote_types(jnp.result_type(x), y.dtype)),
+        tree,
+        like,
+    )
+
+
+def settled(first: Callable[[], Any], after: Callable[[Any], Any]) -> Any:
+    """The types that a state reaches, where a reset writes 0 and a step 0.5."""
+    types = jax.eval_shape(first)
+    while True:
+        later = jax.eval_shape(lambda state: widened(after(state), state), types)
+        if all(jax.tree.leaves(jax.tree.map(_same_type, types, later))):
+            return types
+        types = later
+
+
+def _same_type(one: Any, other: Any) -> bool:
+    return bool(one.dtype == other.dtype)
