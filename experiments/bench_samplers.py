@@ -33,7 +33,7 @@ def cpu_time(run: Callable[[], Any]) -> tuple[Any, float]:
 def usual_rollouts(
     game: Any, params: Any, policies: Any, count: int, whole: bool
 ) -> Any:
-    """Vmapped episodes, 256 at a time: to the time limit if `whole`, or to their end."""
+    """Vmapped episodes, 256 at a time: to their limit if `whole`, or their end."""
 
     def play(key: jax.Array, weights: Any) -> Any:
         def going(run: Any) -> Any:

@@ -98,6 +98,29 @@ def in_an_array_of_an_inner_program():
     return read, lambda pay: setattr(holder, "table", np.full(2, pay))
 
 
+def in_a_branch():
+    pays = []
+
+    def paid():
+        return pays[-1]
+
+    return lambda: jax.lax.cond(jnp.bool_(True), paid, paid), pays.append
+
+
+def in_a_loop():
+    pays = []
+
+    def body(_, total):
+        return total + pays[-1]
+
+    return lambda: jax.lax.fori_loop(0, 1, body, 0.0), pays.append
+
+
+def under_an_inner_jit():
+    pays = []
+    return jax.jit(lambda: pays[-1]), pays.append
+
+
 @pytest.mark.parametrize(
     "home",
     [
@@ -106,6 +129,9 @@ def in_an_array_of_an_inner_program():
         behind_a_property,
         in_a_set,
         as_a_default,
+        in_a_branch,
+        in_a_loop,
+        under_an_inner_jit,
         in_an_array,
         in_an_array_of_an_inner_program,
     ],
@@ -180,3 +206,9 @@ def test_a_gradient_through_sampling_is_refused_and_never_zero():
 def test_a_seed_is_not_a_key():
     with pytest.raises(ValueError, match=r"jax.random.key\(7\)"):
         jaxmdp.evaluate(7, model(pays_a_global), [0], epsilon=0.1)
+
+
+def test_a_draw_is_refused_though_it_traced_to_a_program_already_seen():
+    assert reward(lambda key, state, action, params: (state, 0.375)) == 0.375
+    with pytest.raises(ValueError, match="would freeze"):
+        reward(lambda key, state, *_: (state, 0.375 * (random.random() < 2)))

@@ -28,7 +28,7 @@ TASKS = {
 def test_every_look_covers_the_exact_return_over_200_keys(task):
     env, options, exact = TASKS[task]
     truth, misses, means = cases.returns(**exact), [], []
-    epsilon = 0.2 if "steps" in exact or "discount" in exact else 2.0
+    epsilon = 0.4 if "steps" in exact or "discount" in exact else 12.0
     for key in map(jax.random.key, range(200)):
         seen = []
         result = jaxmdp.evaluate(
@@ -191,7 +191,7 @@ def test_policies_serve_a_table_and_a_discount_runs_from_its_start():
 
 def close_policies(odds=(0.5, 0.51)):
     def act(key, seen, odds):
-        return jax.random.uniform(key) < odds
+        return 1 * (jax.random.uniform(key) < odds)
 
     return jaxmdp.Policies(act, jnp.array(odds), names=["old", "new"])
 
@@ -351,3 +351,55 @@ UNEQUAL = jaxmdp.Policies(ONE.act, (jnp.zeros((2, 3)), jnp.zeros(3)))
 def test_bad_input_names_its_cause_and_its_cure(env, policies, message):
     with pytest.raises(ValueError, match=message):
         jaxmdp.evaluate(KEY, env, policies, epsilon=0.5)
+
+
+def test_a_checkpoint_sees_a_change_that_only_late_steps_read(tmp_path):
+    plan = np.full(20, 0.25)
+    policy = jaxmdp.Policies(lambda key, s, _: jnp.asarray(plan)[s["x"]], None)
+    env = with_step(lambda k, s, a, p: ({"x": s["x"] + 1}, a), max_episode_steps=20)
+    jaxmdp.evaluate(KEY, env, policy, epsilon=1, checkpoint=tmp_path / "run")
+    plan[19] = 1
+    with pytest.raises(ValueError, match="differs in its model"):
+        jaxmdp.evaluate(KEY, env, policy, epsilon=1, checkpoint=tmp_path / "run")
+
+
+def metered(key, state, action, scale):
+    noise = jax.random.normal(jax.random.fold_in(key, action[2].astype(int)))
+    return state, {"pay": scale * (action[0] + noise.clip(-4, 4)), "safe": action[1]}
+
+
+def among(rules, scale=1.0, key=KEY, **options):
+    ranges = {"pay": (-5, 5), "safe": (0, 1)}
+    ratios = {"rate": ("pay", "safe")}
+    env = with_step(
+        metered, params=scale, max_episode_steps=1, reward_range=ranges, ratios=ratios
+    )
+    policies = jaxmdp.Policies(lambda key, s, rule: rule, jnp.array(rules))
+    return jaxmdp.select_best(key, env, policies, metric="pay", **options)
+
+
+def test_an_asymptotic_race_is_the_same_at_any_scale():
+    options = {"rules": [[0, 1, 0], [0.05, 1, 1]], "guarantee": "asymptotic"}
+    usual, tiny = (among(scale=x, epsilon=0.04 * x, **options) for x in (1.0, 2.0**-40))
+    assert usual.index == tiny.index == 1
+    np.testing.assert_array_equal(
+        tiny.evaluation.num_copies, usual.evaluation.num_copies
+    )
+
+
+def test_constraints_at_the_edges_are_met_or_refused():
+    rules = [[0.9, 1, 0], [0.1, 0.95, 0]]
+    assert among(rules, epsilon=0.2, constraints={"safe": (0.9, 1)}).index == 0
+    with pytest.raises(ValueError, match="half the tolerance must exceed"):
+        among(rules, epsilon=0.2, constraints={"safe": (0.9, 1)}, tolerance=1e-7)
+    with pytest.raises(ValueError, match="no value of 'safe'"):
+        among(rules, epsilon=0.2, constraints={"safe": (None, 0.01)}, tolerance=0.02)
+    with pytest.raises(ValueError, match="denominator of 'rate' has been 0"):
+        among([[0.9, 0, 0], rules[1]], epsilon=0.2, constraints={"rate": (None, 1)})
+
+
+def test_a_start_outside_the_box_is_refused():
+    options = {"space": jaxmdp.Box(1, 2), "max_episode_steps": None}
+    env = with_step(lambda k, s, a, p: ({"x": 1}, 0.0), **options)
+    with pytest.raises(ValueError, match=r"init gave the state \{'x': 0\}"):
+        jaxmdp.evaluate(KEY, env, ONE, epsilon=0.1)

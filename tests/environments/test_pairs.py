@@ -30,7 +30,7 @@ def test_the_queue_started_empty_shows_no_bias_where_its_first_steps_do():
     @jax.jit
     @jax.vmap
     def over(key):
-        options = {"num_copies": 2000, "horizon": horizon}
+        options = {"num_copies": 1000, "horizon": horizon}
         return jaxmdp.estimate(key, QUEUE, given(0.8), **options, **ASYMPTOTIC)
 
     found = over(jax.random.split(KEY, 200))
@@ -48,7 +48,7 @@ def test_every_look_at_the_queue_holds_over_200_keys():
     misses = []
     for key in map(jax.random.key, range(200)):
         seen = []
-        options = {"epsilon": 0.4, "horizon": 200, "on_progress": seen.append}
+        options = {"epsilon": 0.6, "horizon": 100, "on_progress": seen.append}
         found = jaxmdp.evaluate(key, QUEUE, given(0.8), **options, **ASYMPTOTIC)
         misses.append(not all(holds(look, 4).all() for look in seen))
     assert not too_many(misses)

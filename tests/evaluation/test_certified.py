@@ -17,15 +17,15 @@ STATES = 8
 _UP, _DOWN = (
     np.eye(STATES)[np.clip(np.arange(STATES) + d, 0, STATES - 1)] for d in (1, -1)
 )
-_STICKY = np.full((STATES, STATES), 0.999 / (STATES - 1))
-_STICKY[:, -1], _STICKY[-1] = 0.001, np.r_[[0.002 / (STATES - 1)] * (STATES - 1), 0.998]
+_STICKY = np.full((STATES, STATES), 0.996 / (STATES - 1))
+_STICKY[:, -1], _STICKY[-1] = 0.004, np.r_[[0.008 / (STATES - 1)] * (STATES - 1), 0.992]
 CHAINS = {
     "slow queue": (0.2 * _UP + 0.22 * _DOWN + 0.58 * np.eye(STATES), np.arange(8) / 7),
     "periodic": (np.roll(np.eye(STATES), 1, 1), np.arange(8) / 7),
     "sticky": (_STICKY, np.arange(8) == 7),
 }
 ONLY = np.zeros(STATES, int)
-OPTIONS = {"epsilon": 0.06, "horizon": 4, "sampler": "certified"}
+OPTIONS = {"epsilon": 0.1, "horizon": 4, "sampler": "certified"}
 
 
 def table_and_gain(name):

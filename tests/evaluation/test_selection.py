@@ -113,7 +113,9 @@ def test_a_policy_fitted_to_the_samples_is_covered_only_under_all_policies():
     ],
 )
 def test_delta_is_shared_among_all_the_bounds(function, options, bounds):
-    result = after_100_copies(function, KEY, EQUALS, horizon=1, **options)
+    result = after_100_copies(
+        function, KEY, EQUALS, horizon=1, sampler="cftp", **options
+    )
     heads = result.gain
     level = np.log(bounds / 0.05)
     expected = sequences.lower_bound(100, heads, heads * (1 - heads), level)

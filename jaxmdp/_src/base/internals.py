@@ -1,12 +1,13 @@
 """All that we use of JAX and XLA beyond their stable interfaces."""
 
 import hashlib
+import os
 from collections.abc import Hashable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Literal, Primitive, jaxpr_as_fun
 
 CPU_OPTIONS = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -14,6 +15,7 @@ CPU_OPTIONS = {
 }
 """One thread for each device: a step is too short to be worth handing to another."""
 
+_JAX_FOLDER = jax.__path__[0] + os.sep
 # Their rules are new objects in every trace, and must agree with what they wrap.
 _WITH_RULES = ("custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
 
@@ -21,6 +23,27 @@ _WITH_RULES = ("custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
 def run(jaxpr: Any, constants: list[Any], *arguments: Any) -> Any:
     """The flat results of a traced program, with these values for its constants."""
     return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*arguments)
+
+
+def holds_foreign_trace(part: Any) -> bool:
+    """Whether a program has an inner one that was traced from code outside JAX."""
+    for eqn in part.eqns:
+        for inner in jax.tree.leaves(eqn.params, is_leaf=lambda x: hasattr(x, "eqns")):
+            if hasattr(inner, "eqns"):
+                source = getattr(inner, "jaxpr", inner).debug_info.func_src_info
+                # A fori_loop hides its body's source behind a function of JAX's.
+                loops = eqn.primitive.name in ("scan", "while", "cond")
+                if loops or _JAX_FOLDER not in source:
+                    return True
+    return False
+
+
+def as_text(known_by: Any) -> str:
+    """The parts of a `fingerprint` that are the same in every process."""
+    if isinstance(known_by, tuple):
+        return "".join(map(as_text, known_by))
+    plain = isinstance(known_by, str | bytes | Primitive)
+    return f"{known_by!s}," if plain else ""
 
 
 def inputs_read(jaxpr: Any) -> tuple[bool, ...]:

@@ -8,6 +8,8 @@ every call, and is known by what it computed.
 import dataclasses
 import functools
 import gc
+import inspect
+import itertools
 import pickle
 import random
 from collections.abc import Callable, Hashable
@@ -32,6 +34,8 @@ _ADVICE: dict[type[Exception], str] = {
     ),
 }
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_EPOCH = jax.make_user_context(0)
+_epochs = itertools.count(1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +66,10 @@ class Traced:
         """Whether the function may use that leaf of its arguments."""
         return self.program.read is None or self.program.read[len(self.given) + leaf]
 
+    def contents(self) -> tuple[str, list[Any]]:
+        """Its operations and numbers, as one version of JAX traces them; its arrays."""
+        return internals.as_text(self.program.fingerprint), self.constants
+
     def without_unread(self) -> "Traced":
         """With zeros for the `given` that it never uses, and which may be traced."""
         given = [
@@ -71,18 +79,29 @@ class Traced:
         return dataclasses.replace(self, given=given)
 
 
-def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Traced:
+def trace(
+    function: Callable[..., Any], *examples: Any, given: Any = (), of: Any = None
+) -> Traced:
     """`function(*arguments, *given)`, for arguments of the types of `examples`.
 
     New values in `given`, or in any array that the function reads, compile nothing.
+    `of` is the user's own function, if `function` only wraps it.
     """
     leaves, tree = jax.tree.flatten(given)
 
     def call(leaves: list[Any], *arguments: Any) -> Any:
         return function(*arguments, *jax.tree.unflatten(tree, leaves))
 
-    def afresh() -> Any:  # JAX would remember the trace of `call` itself.
+    def once() -> Any:
         return jax.make_jaxpr(lambda *a: call(*a), return_shape=True)(leaves, *examples)
+
+    def afresh() -> Any:
+        """JAX remembers the functions given to `cond`, `scan` and `jit`. A new context
+        makes it forget them, but its own too, which is slow."""
+        if not internals.holds_foreign_trace((first := once())[0]):
+            return first
+        with _EPOCH(next(_epochs)):
+            return once()
 
     try:
         closed, shapes = afresh()
@@ -92,9 +111,11 @@ def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Trac
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shapes)
     jaxpr, results = closed.jaxpr, jax.tree.structure(shapes)
     known_by = internals.fingerprint(jaxpr), results
-    if not _cleared(known_by):
-        _refuse_outside_draws(getattr(function, "__name__", "the function"), afresh)
-        _cleared(known_by).append(True)
+    of = inspect.unwrap(of or function)
+    of = getattr(of, "func", of)
+    if not (cleared := _cleared(known_by, getattr(of, "__code__", type(of)))):
+        _refuse_outside_draws(getattr(of, "__name__", "the function"), afresh)
+        cleared.append(True)
     if jax.sharding.get_abstract_mesh().manual_axes:
         # Under a user's shard_map, a trace fits only arguments that vary alike.
         program = _Program(object(), lambda _, *rest: call(*rest), shapes)
@@ -112,7 +133,9 @@ def trace(function: Callable[..., Any], *examples: Any, given: Any = ()) -> Trac
 def trace_partial(function: Callable[..., Any], *examples: Any) -> Traced:
     """`trace`, which keeps the arguments of a `jax.tree_util.Partial` traced."""
     if isinstance(function, jax.tree_util.Partial):
-        return trace(lambda *a: a[-1](*a[:-1]), *examples, given=(function,))
+        return trace(
+            lambda *a: a[-1](*a[:-1]), *examples, given=(function,), of=function
+        )
     return trace(function, *examples)
 
 
@@ -132,7 +155,7 @@ def like(tree: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _cleared(known_by: Hashable) -> list[bool]:
+def _cleared(known_by: Hashable, code: Any) -> list[bool]:
     return []
 
 

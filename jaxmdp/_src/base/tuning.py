@@ -20,6 +20,7 @@ class Tuning:
         burst: Steps in a loop of known length, which needs no trip to the host.
         unroll: How many steps of a burst are fused, for tables.
         sweep_particles: Under `vmap`, problems run side by side up to this size.
+        own_rows: The most table entries, of 12 bytes, that policies get as their own.
         slots: How many runs of one network step together.
         groups: How many such groups step side by side.
     """
@@ -32,6 +33,7 @@ class Tuning:
     burst: int = 1
     unroll: int = 1
     sweep_particles: int = 0
+    own_rows: int = 2**22
     slots: int = 128
     groups: int = 1
 
@@ -59,8 +61,9 @@ def _for_device(device: Any) -> Tuning:
     memory = device.memory_stats() or {}
     free = memory.get("bytes_limit", 2**30) - memory.get("bytes_in_use", 0)
     fits = 1 << max(free // _BYTES_PER_PARTICLE, 2**20).bit_length() - 1
+    particles = min(_ACCELERATOR.particles, fits)
     return dataclasses.replace(
-        _ACCELERATOR, particles=min(_ACCELERATOR.particles, fits)
+        _ACCELERATOR, particles=particles, own_rows=particles // 8
     )
 
 

@@ -21,6 +21,7 @@ from jaxmdp._src.chains.simulator import check_arguments, layout
 from jaxmdp._src.models.env import Box, Env
 
 _CELLS_AT_ONCE = 2**16
+_STARTS_TO_CHECK = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,6 +184,23 @@ class Boxed(Listed):
         after, inside = self.number(move.state)
         status = jnp.maximum(move.status, flag(~inside, Status.STATE_OUT_OF_RANGE))
         return move._replace(state=jnp.where(inside, after, state), status=status)
+
+    def status(self) -> Array:
+        outside = flag(~self._starts()[1].all(), Status.STATE_OUT_OF_RANGE)
+        return jnp.maximum(Listed.status(self), outside)
+
+    def check(self) -> None:
+        states, inside = jax.device_get(jax.jit(Boxed._starts)(self))
+        for index in np.flatnonzero(~inside)[:1]:
+            state = jax.tree.map(lambda leaf, at=index: leaf[at].tolist(), states)
+            raise ValueError(f"init gave the state {state}, which is outside the space")
+
+    def _starts(self) -> tuple[Any, Array]:
+        copy = jnp.arange(_STARTS_TO_CHECK)
+        states = self.inner.init(
+            Noise.at(jnp.zeros(2, jnp.uint32), bits.Rows.ENTRY, copy, 0)
+        )
+        return states, self.number(states)[1]
 
     def limits(self) -> str:
         return "that is outside the space"

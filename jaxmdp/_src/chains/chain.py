@@ -207,6 +207,15 @@ class Chain:
         return self.model.spec  # type: ignore[no-any-return]
 
     @property
+    def state_size(self) -> int:
+        """How many numbers a run's state holds, if the model `starts`; or else 1."""
+        if not self.spec.starts:
+            return 1
+        words = (jax.ShapeDtypeStruct((1,), np.uint32),) * 2
+        state = jax.eval_shape(Chain.init, self, Noise(*[words] * 3))  # type: ignore[arg-type]
+        return max(sum(leaf.size for leaf in jax.tree.leaves(state)), 1)
+
+    @property
     def faultless(self) -> bool:
         """Whether every step's status is sure to be OK."""
         return self.spec.tabular and not self.actor.may_fail

@@ -1,5 +1,7 @@
 """The door: the one place where the kinds of a model and its policies are decided."""
 
+import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -90,7 +92,10 @@ def following(mdp: Any, policy: Any) -> Chain:
     """An `MDP` under one policy: its array, or a function `(key, state) -> action`."""
     if not callable(policy):
         return chain_of(require_listed(mdp), policy)
-    actor = Networks.of([Policies(lambda key, s, _: policy(key, s), None)], INDEX)
+    actor = Networks.of(
+        [Policies(functools.wraps(policy)(lambda key, s, _: policy(key, s)), None)],
+        INDEX,
+    )
     return Chain(model=listed(mdp), actor=actor, num_policies=1, batched=False)
 
 
@@ -137,7 +142,7 @@ def table_of(mdp: Any) -> TabularMDP | None:
 def identity(mdp: Any) -> Any:
     """The arrays by which a checkpoint knows a model. Their order is a format."""
     if isinstance(mdp, TabularMDP):
-        return mdp.transitions, mdp.start
+        return dataclasses.replace(mdp.transitions, choice_order=None), mdp.start
     if isinstance(mdp, MonotoneMDP):
         return mdp.params, mdp.bottom, mdp.top, mdp.reward_range
     if isinstance(mdp, Env):

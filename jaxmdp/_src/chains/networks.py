@@ -99,9 +99,9 @@ class Networks(Actor):
         if len(member) == 1:
             result = lax.switch(member[0], branches)
         else:
-            result, member = by(0), jnp.repeat(member, len(keys) // len(member))
+            result, each = by(0), jnp.repeat(member, len(keys) // len(member))
             for index, branch in enumerate(branches[1:], 1):
-                result = where(member == index, branch(), result)
+                result = where(each == index, branch(), result)
         return *model.screen(state, result[0]), result[1]
 
 
@@ -149,7 +149,9 @@ def _traced(policies: Policies, observation: Any) -> tuple[Any, Any, Any, int]:
             raise ValueError("with memory, act must return (action, memory)")
         return tuple(result)
 
-    traced = tracing.trace(act, bits.ONE_KEY, observation, memory, tracing.like(arrays))
+    traced = tracing.trace(
+        act, bits.ONE_KEY, observation, memory, tracing.like(arrays), of=policies.act
+    )
     check_same("act", traced.shapes[1], "memory", memory, "its first value")
     return traced, arrays, memory, count
 

@@ -59,7 +59,14 @@ def trace_step(mdp: Any, state: Any, action: Any) -> tuple[Any, Any, dict[str, A
         flags = jnp.asarray(ended[0], bool) if ended else None
         return after, jnp.asarray(reward, float), flags
 
-    traced = tracing.trace(step, bits.ONE_KEY, state, action, given=(mdp.params,))
+    traced = tracing.trace(
+        step,
+        bits.ONE_KEY,
+        state,
+        action,
+        given=(mdp.params,),
+        of=getattr(mdp.step, "transition", mdp.step),
+    )
     shape, names = traced.shapes[1].shape, tuple(metrics) or None
     declared = {"reward_shape": shape, "metrics": names}
     ends = as_range("reward_range", mdp.reward_range, **declared)

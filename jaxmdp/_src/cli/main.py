@@ -7,6 +7,7 @@ import typer
 
 from jaxmdp._src.base.extras import MissingExtraError
 from jaxmdp._src.cli import runtime, terminal, user_code
+from jaxmdp._src.cli.check import check
 from jaxmdp._src.cli.convert import convert
 from jaxmdp._src.cli.evaluate.command import evaluate, select
 from jaxmdp._src.cli.imitate.command import imitate
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (evaluate, select, imitate, search, inspect, convert, models):
+for command in (evaluate, select, imitate, search, inspect, convert, models, check):
     app.command()(command)
 
 

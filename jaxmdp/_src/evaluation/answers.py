@@ -20,16 +20,6 @@ def selection(driver: Driver) -> Selection:
     """For a `Race`."""
     race: Any = driver.goal
     tally, spec = driver.tally, driver.sampler.chain.spec
-    if race.limits is not None:
-        _, least, most = race.bounds(tally)
-        slack = np.resize(
-            np.append(
-                tally.allowance()[0, : tally.channels.num_rewards],
-                [0] * len(spec.ratios),
-            ),
-            least.shape[1],
-        )
-        metrics.check_attainable(spec, race.limits, least[0] + slack, most[0] - slack)
     driver.run()
     # A policy whose depth ran out does no harm if it cannot be much better.
     result = driver.finished(race.outclassed(tally) if race.winner >= 0 else None)

@@ -61,11 +61,16 @@ class Checkpoint:
             return None
         saved = archives.read(self._path, _KIND, _VERSION)
         old = saved["format_version"] == 1
+        if saved.get("jax_version") != jax.__version__:
+            saved["digest_code"] = self._digests["digest_code"]
         changed = [
             name.removeprefix("digest_")
             for name, digest in self._digests.items()
             if (name in saved or not old) and saved[name] != digest
         ]
+        # Another model or policy mostly has other code and another range too.
+        causes = [name for name in changed if name not in ("code", "reward_range")]
+        changed = causes or ["model" if name == "code" else name for name in changed]
         if changed or (old and not self._fits_version_1):
             self._refuse(", ".join(changed or ["options"]))
         theirs, ours = saved["behaviour"], self._behaviour
@@ -123,4 +128,5 @@ class Checkpoint:
             "cost": plan.cost,
             "behaviour": self._behaviour,
         }
+        arrays["jax_version"] = jax.__version__
         archives.write(self._path, _KIND, _VERSION, arrays)

@@ -61,6 +61,13 @@ def _program(mesh: Mesh, tuning: Tuning) -> Any:
     )
 
 
+def lanes_for(chain: Chain, tuning: Tuning) -> int:
+    """How many a device takes at once. A kernel may keep a few states for each."""
+    return min(
+        tuning.lanes, max(tuning.particles // (4 * chain.state_size), _FEWEST_LANES)
+    )
+
+
 class Pool:
     """A `Runner` for one chain. Devices take lanes in turn."""
 
@@ -76,6 +83,7 @@ class Pool:
             raise ValueError("devices must include one of this process")
         self._mesh = Mesh(np.array(devices), (_AXIS,), axis_types=(AxisType.Auto,))
         self._tuning = tuning_for(local[0])
+        self._size = lanes_for(chain, self._tuning)
         self._run = _program(self._mesh, self._tuning)
         self._chain = self._place(chain, PartitionSpec())
         self._hints = np.zeros(len(devices), np.int32)
@@ -90,7 +98,7 @@ class Pool:
         hint: int | None,
     ) -> Draws:
         """`cost` sizes the calls. With no `hint`, each device keeps its last."""
-        size, count = self._tuning.lanes, self._mesh.size
+        size, count = self._size, self._mesh.size
         shared = (*self._place((kernel, seed), PartitionSpec()), self._chain)
         if hint is not None:
             self._hints = np.full(count, hint, np.int32)

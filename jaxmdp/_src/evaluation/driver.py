@@ -200,7 +200,7 @@ class Driver:
             num_unfinished=tally.unfinished.copy(),
             status=status,
             all_policies=settings.log_class_size is not None,
-            num_steps=tally.steps.copy(),
+            _steps=None if self.sampler.name == "cftp" else tally.steps.copy(),
             truncated=cut,
             guarantee=settings.guarantee,
             _sampler=self.sampler.name,
@@ -209,9 +209,13 @@ class Driver:
         )
         figure, names = FIGURES[self.goal.objective], settings.policy_names
         labels = Labels(
-            names and tuple(map(str, names)), figure, settings.delta, self._notes()
+            None if names is None else tuple(map(str, names)),
+            figure,
+            settings.delta,
+            self._notes(),
         )
-        return dataclasses.replace(self.sampler.chain.unbatched(result), _labels=labels)
+        result, steps = self.sampler.chain.unbatched((result, tally.steps.copy()))
+        return dataclasses.replace(result, _labels=labels._replace(steps=steps))
 
     def finished(self, excused: Sequence[bool] | None = None) -> Evaluation:
         """The result. Raises if a budget ran out on a policy that is not `excused`."""
@@ -239,14 +243,19 @@ class Driver:
         count = tally.channels.num_rewards
         asked = np.isfinite(epsilon := self.goal.epsilon[:count])
         if not tally.bound.brackets:
-            equal = (tally.count > 1) & (tally.spread()[:, :count] == 0)[:, asked].any(
-                1
-            )
-            if equal.any():
-                notes.append(
-                    f"every copy of {self._listed(list(np.flatnonzero(equal)))} had "
-                    "one value, so the interval misses any event too rare to be seen"
+            for what, own in self.goal.tallies(tally):
+                equal = (own.count > 1) & (own.spread()[:, :count] == 0)[:, asked].any(
+                    1
                 )
+                equal &= (own is tally) | (
+                    np.arange(len(equal)) != getattr(self.goal, "baseline", -1)
+                )
+                if equal.any():
+                    notes.append(
+                        f"every copy of {self._listed(list(np.flatnonzero(equal)))} "
+                        f"had one {what}, so the interval misses any event too rare "
+                        "to have shown"
+                    )
         elif tally.channels.layout != Layout.RATES:
             # The two terms of a Bernstein bound, as shares of the range.
             noise = 2 * tally.variance[:, 0, :count].max(0) * tally.bound.scale[:count]
@@ -277,10 +286,15 @@ class Driver:
                 "length: give max_episode_steps, or pass guarantee='asymptotic'"
             )
         least = 2 * self.tally.allowance()[0, : channels.num_rewards]
-        if self.goal.is_direct(self.tally) or channels.layout == Layout.RATES:
-            for at in np.flatnonzero(self.goal.epsilon[: len(least)] <= least):
+        if self.goal.is_direct(channels) or channels.layout == Layout.RATES:
+            for at in np.flatnonzero(self.goal.finest()[: len(least)] <= least):
+                name = (
+                    "epsilon"
+                    if self.goal.epsilon[at] <= least[at]
+                    else "half the tolerance"
+                )
                 raise ValueError(
-                    f"epsilon must exceed {least[at]:.2g}, the rounding of rewards "
+                    f"{name} must exceed {least[at]:.2g}, the rounding of rewards "
                     "this large; shift them towards 0, or set JAX_ENABLE_X64=1"
                 )
 
@@ -291,11 +305,12 @@ class Driver:
             zero = (tally.intervals()[0][tally.running, below] == 0) & (
                 tally.count[tally.running] >= _COPIES_FOR_A_DENOMINATOR
             )
-            if np.isfinite(self.goal.epsilon[labels_of(channels.spec).index(name)]):
+            if np.isfinite(self.goal.finest()[labels_of(channels.spec).index(name)]):
                 for policy in tally.running[zero][:1]:
                     raise ValueError(
                         f"under {self.settings.name(policy)}, the denominator of "
-                        f"{name!r} has been 0 in every copy; leave it out of epsilon"
+                        f"{name!r} has been 0 in every copy; drop that policy, or "
+                        "leave the ratio out of epsilon and the constraints"
                     )
         if self.goal.objective != "episode" or channels.layout != Layout.RATES:
             return

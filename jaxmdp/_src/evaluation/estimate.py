@@ -135,7 +135,7 @@ def _estimate(
             num_copies=jnp.full_like(status, count),
             num_unfinished=(draws.status == Status.DEPTH_EXCEEDED).sum(1, jnp.int32),
             status=status,
-            num_steps=draws.steps.sum(1) + pilot_steps[group],
+            _steps=draws.steps.sum(1) + pilot_steps[group],
             truncated=None if draws.cut is None else draws.cut.mean(1),
             guarantee=guarantee,
             _sampler=name,
@@ -143,7 +143,8 @@ def _estimate(
             **fields,
         )
 
-    groups = min(total, -(-total * count // _SAMPLES_AT_ONCE))
+    held = count * (chain.state_size if name == "pairs" else 1)
+    groups = min(total, -(-total * held // _SAMPLES_AT_ONCE))
     members = jnp.arange(groups * -(-total // groups), dtype=jnp.int32) % total
     results = lax.map(for_group, members.reshape(groups, -1))
     results = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:total], results)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.evaluation.figures import Triple
 from jaxmdp._src.evaluation.tally import Tally
-from jaxmdp._src.samplers.protocol import Indices, Layout, Plan
+from jaxmdp._src.samplers.protocol import Channels, Indices, Layout, Plan
 from jaxmdp._src.stats.sequences import Floats
 
 Objective = Literal["step", "episode"]
@@ -57,9 +57,17 @@ class Precision:
         """The policies that will be sampled until their intervals are narrow."""
         return tally.running
 
-    def is_direct(self, tally: Tally) -> bool:
+    def finest(self) -> Floats:
+        """For each metric, the least half-width that the goal may need."""
+        return self.epsilon
+
+    def tallies(self, tally: Tally) -> list[tuple[str, Tally]]:
+        """Those whose intervals it gives, and what their values are called."""
+        return [("value", tally)]
+
+    def is_direct(self, channels: Channels) -> bool:
         """Whether the objective is the mean of a copy's rewards, which can pair."""
-        return (tally.channels.layout == Layout.RATES) == (self.objective == "step")
+        return (channels.layout == Layout.RATES) == (self.objective == "step")
 
     def bounds(self, tally: Tally) -> Triple:
         """`[P, metrics]` for the objective, or for the gain if episodes are endless."""
@@ -131,11 +139,14 @@ class Contrast(Precision):
         for name, array in self.state().items():
             array[...] = saved[name]
 
+    def tallies(self, tally: Tally) -> list[tuple[str, Tally]]:
+        return [("value", tally), ("difference", self.paired)][: 1 + bool(self.paired)]
+
     def differences(self, tally: Tally) -> Triple:
         """`[P, metrics]`, from the paired copies and from the separate intervals."""
         (value, low, high), own = self.bounds(tally), self.baseline
         estimate, lower, upper = value - value[own], low - high[own], high - low[own]
-        if self.paired is not None and self.is_direct(tally):
+        if self.paired is not None and self.is_direct(tally.channels):
             (mean, least, most), count = (
                 self.paired.intervals(),
                 tally.channels.num_rewards,

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmdp._src.base.bits import Rows
 from jaxmdp._src.base.loops import take_rows
+from jaxmdp._src.base.tracing import Traced
 from jaxmdp._src.chains.chain import Chain, Noise
 from jaxmdp._src.chains.networks import Networks
 from jaxmdp._src.models.policies import acting_states
@@ -58,3 +59,9 @@ def _some_steps(chain: Chain) -> Any:
         return move.state, (move.reward, move.ended, move.action)
 
     return state, jax.lax.scan(step, state, jnp.arange(_STEPS))
+
+
+def code_of(chain: Chain) -> Any:
+    """What the user's functions computed. Another version of JAX may trace otherwise."""
+    leaves = jax.tree.leaves(chain, is_leaf=lambda x: isinstance(x, Traced))
+    return [leaf.contents() for leaf in leaves if isinstance(leaf, Traced)]

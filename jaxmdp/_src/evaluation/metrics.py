@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxmdp._src.chains.chain import ChainSpec
 from jaxmdp._src.evaluation.race import Limits
+from jaxmdp._src.samplers.protocol import Channels
 from jaxmdp._src.stats.sequences import Floats
 
 _TOLERATED_SHARE = 0.05
@@ -62,13 +63,14 @@ def ranked_by(spec: ChainSpec, metric: Any, constraints: Any) -> int:
 
 
 def limits_of(
-    spec: ChainSpec, constraints: Any, tolerance: Any, epsilon: Floats
+    channels: Channels, direct: bool, constraints: Any, tolerance: Any, epsilon: Floats
 ) -> Limits | None:
     """By default a tolerance is a twentieth of its limit, or else `epsilon`."""
     if not constraints:
         if tolerance is not None:
             raise ValueError("tolerance applies to constraints, and there are none")
         return None
+    spec, (least, most) = channels.spec, _known_ranges(channels, direct)
     low, high = np.full((2, len(epsilon)), np.inf) * [[-1], [1]]
     margin = np.zeros(len(epsilon))
     given = np.full(len(epsilon), np.inf)
@@ -76,16 +78,32 @@ def limits_of(
         given = by_metric(spec, tolerance, "tolerance")
     for metric, pair in dict(constraints).items():
         at, ends = index_of(spec, metric, "a constraint"), _ends(metric, pair)
-        low[at], high[at] = ends
-        size = min(abs(end) for end in ends)
+        # No interval would ever lie inside a limit at the very edge of the range.
+        low[at] = ends[0] if ends[0] > least[at] else -np.inf
+        high[at] = ends[1] if ends[1] < most[at] else np.inf
+        if (size := min(abs(low[at]), abs(high[at]))) == np.inf:
+            continue
         usual = _TOLERATED_SHARE * min(size, high[at] - low[at]) or epsilon[at]
         margin[at] = given[at] if np.isfinite(given[at]) else usual
         if not np.isfinite(margin[at]):
             raise ValueError(f"give a tolerance for the constraint on {metric!r}")
-    return Limits(low, high, margin)
+    limits = Limits(low, high, margin)
+    _check_attainable(spec, limits, least, most)
+    return limits
 
 
-def check_attainable(spec: ChainSpec, limits: Limits, least: Any, most: Any) -> None:
+def _known_ranges(channels: Channels, direct: bool) -> tuple[Floats, Floats]:
+    """Of each metric's value. Unless `direct`, only their signs carry over."""
+    low, high = (end[: channels.num_rewards] for end in (channels.low, channels.high))
+    if not direct:
+        low, high = np.where(low >= 0, 0, -np.inf), np.where(high <= 0, 0, np.inf)
+    signs = [
+        0 if min(low[a], low[b]) >= 0 else -np.inf for _, a, b in channels.spec.ratios
+    ]
+    return np.append(low, signs), np.append(high, [np.inf] * len(signs))
+
+
+def _check_attainable(spec: ChainSpec, limits: Limits, least: Any, most: Any) -> None:
     """Refuses a tightened limit that no value between `least` and `most` could meet."""
     low, high = limits.low + limits.tolerance, limits.high - limits.tolerance
     for at in np.flatnonzero(np.maximum(low, least) > np.minimum(high, most)):

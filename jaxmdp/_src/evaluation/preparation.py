@@ -18,7 +18,7 @@ from jaxmdp._src.evaluation.checkpoint import Checkpoint
 from jaxmdp._src.evaluation.devices import Pool, check_devices
 from jaxmdp._src.evaluation.driver import Driver, Settings
 from jaxmdp._src.evaluation.goals import Contrast, Precision
-from jaxmdp._src.evaluation.identity import behaviour
+from jaxmdp._src.evaluation.identity import behaviour, code_of
 from jaxmdp._src.evaluation.progress import Clock
 from jaxmdp._src.evaluation.race import Race
 from jaxmdp._src.models.policies import log_deterministic_policies
@@ -26,7 +26,7 @@ from jaxmdp._src.samplers import episodes, pairs
 from jaxmdp._src.samplers.certified import Certified
 from jaxmdp._src.samplers.cftp.pilot import HORIZONS
 from jaxmdp._src.samplers.cftp.sampler import Cftp
-from jaxmdp._src.samplers.protocol import Sampler, Target
+from jaxmdp._src.samplers.protocol import Channels, Sampler, Target
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,26 +60,35 @@ class Request:
     baseline: Any = None
 
 
-MakeGoal = Callable[[Request, Chain, dict[str, Any]], Precision]
+MakeGoal = Callable[[Request, int, Channels, dict[str, Any]], Precision]
 
 
-def precision(request: Request, chain: Chain, shared: dict[str, Any]) -> Precision:
+def precision(
+    request: Request, count: int, channels: Channels, shared: dict[str, Any]
+) -> Precision:
     return Precision(**shared)
 
 
-def race(request: Request, chain: Chain, shared: dict[str, Any]) -> Precision:
-    spec, epsilon = chain.spec, shared["epsilon"]
+def race(
+    request: Request, count: int, channels: Channels, shared: dict[str, Any]
+) -> Precision:
+    spec, epsilon = channels.spec, shared["epsilon"]
     metric = metrics.ranked_by(spec, request.metric, request.constraints)
     if not np.isfinite(epsilon[metric]):
         raise ValueError(f"epsilon must name {metrics.labels_of(spec)[metric]!r}")
-    limits = metrics.limits_of(spec, request.constraints, request.tolerance, epsilon)
+    direct = Precision(**shared).is_direct(channels)
+    limits = metrics.limits_of(
+        channels, direct, request.constraints, request.tolerance, epsilon
+    )
     if np.isscalar(request.epsilon):  # It is in the units of that one metric.
         epsilon[np.arange(len(epsilon)) != metric] = np.inf
     return Race(minimize=request.minimize, metric=metric, limits=limits, **shared)
 
 
-def contrast(request: Request, chain: Chain, shared: dict[str, Any]) -> Precision:
-    baseline, count = request.baseline, chain.num_policies
+def contrast(
+    request: Request, count: int, channels: Channels, shared: dict[str, Any]
+) -> Precision:
+    baseline = request.baseline
     if isinstance(baseline, str):
         names = list(_names(request) or ())
         if names.count(baseline) != 1:
@@ -104,6 +113,8 @@ def driver_for(task: str, make_goal: MakeGoal, request: Request) -> Driver:
     name, chain = choice.choose(
         mdp, given, request.guarantee, request.sampler, request.discount
     )
+    if chain is not given:
+        chain.model.check()
     objective = request.objective
     if objective is None:
         by_episode = name == "episodes" or (
@@ -111,13 +122,15 @@ def driver_for(task: str, make_goal: MakeGoal, request: Request) -> Driver:
         )
         objective = "episode" if by_episode else "step"
     epsilon = metrics.by_metric(chain.spec, request.epsilon, "epsilon")
-    goal = make_goal(request, chain, {"epsilon": epsilon, "objective": objective})
     kernel, depth = None, request.max_depth or checks.DEFAULT_MAX_DEPTH
     if name == "episodes":
         kernel = episodes.Episodes.checked(chain, request.max_depth, request.discount)
         depth = kernel.max_depth
     elif name == "pairs":
         depth = request.max_depth or pairs.DEFAULT_MAX_DEPTH
+    channels = Channels.of_rates(chain) if kernel is None else kernel.channels(chain)
+    shared = {"epsilon": epsilon, "objective": objective}
+    goal = make_goal(request, chain.num_policies, channels, shared)
     settings = Settings(
         delta=request.delta,
         max_depth=depth,
@@ -129,14 +142,8 @@ def driver_for(task: str, make_goal: MakeGoal, request: Request) -> Driver:
         clock=clock,
         log_class_size=_log_class_size(request, name, chain),
     )
-    limits = getattr(goal, "limits", None)
-    finest = (
-        np.inf
-        if limits is None
-        else np.where(limits.tolerance > 0, limits.tolerance / 2, np.inf)
-    )
     target = Target(
-        epsilon=np.minimum(goal.epsilon, finest),
+        epsilon=goal.finest(),
         delta=request.delta,
         by_episode=objective == "episode",
         max_depth=depth,
@@ -212,6 +219,7 @@ def _checkpoint(
     limits = getattr(goal, "limits", None)
     later = {
         "reward_range": chain.model.bounds(),
+        "code": code_of(chain),
         "guarantee": request.guarantee,
         "sampler": request.sampler,
         "discount": request.discount,

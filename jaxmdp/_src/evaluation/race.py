@@ -38,7 +38,7 @@ class Race(Precision):
     Attributes:
         metric: The one to rank by.
         rivals: The policies still in the race, which have all had the same copies.
-        history: `[len(rivals), 2, K]`, their sides less ½, to pair with any new
+        history: `[len(rivals), 2, K]`, their sides, centred, to pair with any new
             leader. Only its inner products are read, so a long history is replaced by
             a square factor that has the same ones.
         safe: The policies whose intervals have lain inside all limits. Only they lead.
@@ -63,9 +63,9 @@ class Race(Precision):
 
     def observe(self, tally: Tally, policies: Indices, values: Floats) -> None:
         is_reward = self.metric < tally.channels.num_rewards
-        if self.winner >= 0 or not (is_reward and self.is_direct(tally)):
+        if self.winner >= 0 or not (is_reward and self.is_direct(tally.channels)):
             return
-        history = tally.bound.sides(values)[:, :, self.metric] - 0.5
+        history = tally.bound.sides(values)[:, :, self.metric] - _centre(tally)
         if self.history.size:
             earlier = self.history[np.isin(self.rivals, policies)]
             history = np.concatenate([earlier, history], 2)
@@ -92,6 +92,12 @@ class Race(Precision):
             self._end(tally, excess <= 1)
         self._give_up(tally)
         return _RACE_GROWTH if self.winner < 0 else float(excess[self.winner])
+
+    def finest(self) -> Floats:
+        if self.limits is None:
+            return self.epsilon
+        half = self.limits.tolerance / 2
+        return np.minimum(self.epsilon, np.where(half > 0, half, np.inf))
 
     def narrowing(self, tally: Tally) -> Indices:
         return np.intersect1d(tally.running, [self.winner])
@@ -158,10 +164,17 @@ class Race(Precision):
         count, spread = tally.count[leader], tally.spread()[:, at]
         mean = (tally.mean[leader, own, at] + tally.mean[rivals, other, at]) / 2
         centred = (self.history[rivals == leader, own] + self.history[:, other]) / 2
-        variance = np.maximum((centred**2).sum(1) / count - (mean - 0.5) ** 2, 0)
+        variance = np.maximum(
+            (centred**2).sum(1) / count - (mean - _centre(tally)) ** 2, 0
+        )
         moments = Moments(count, mean, variance, (spread[leader] + spread[rivals]) / 2)
         lead = 2 * bound.lower(moments, self.level) * bound.scale[at]
         more = tally.allowance()[:, at]
         return np.asarray(
             lead - (bound.high - bound.low)[at] - more[leader] - more[rivals]
         )
+
+
+def _centre(tally: Tally) -> float:
+    """Of the sides. Any other would drown the variance of tiny rewards in rounding."""
+    return 0.5 if tally.bound.brackets else 0.0

@@ -21,6 +21,7 @@ class Labels(NamedTuple):
     figure: str | None = None
     delta: float | None = None
     notes: tuple[str, ...] = ()
+    steps: Any = None
 
 
 class _Shown:
@@ -67,8 +68,6 @@ class Evaluation(_Shown):
             is infinite while episodes might never finish.
         all_policies: If false, the intervals hold only for policies that were chosen
             before any result from the same key or `SampleMatrix` was seen.
-        num_steps: Calls of the simulator, pilots included and idle lanes not. For
-            exact samples it is the one field that may vary with the devices.
         truncated: The share of episodes that `max_episode_steps` cut, or None unless
             the sampler is "episodes".
         guarantee: "finite-sample", or "asymptotic".
@@ -87,13 +86,22 @@ class Evaluation(_Shown):
     episode_length_lower: Any = None
     episode_length_upper: Any = None
     all_policies: bool = dataclasses.field(default=False, metadata=STATIC)
-    num_steps: Any = None
     truncated: Any = None
     guarantee: str = dataclasses.field(default="finite-sample", metadata=STATIC)
+    _steps: Any = dataclasses.field(default=None, repr=False)
     # Data, so that results whose pilots chose differently still stack as pytrees.
     _certified: Any = dataclasses.field(default=None, repr=False)
     _sampler: str = dataclasses.field(default="cftp", metadata=STATIC, repr=False)
     _labels: Labels = dataclasses.field(default=Labels(), metadata=HOST, repr=False)
+
+    @property
+    def num_steps(self) -> Any:
+        """`[P]` calls of the simulator, pilots included and idle lanes not.
+
+        The count for eager exact samples varies with the devices, so it is no part of
+        the pytree, whose leaves never do.
+        """
+        return self._labels.steps if self._steps is None else self._steps
 
     @property
     def sampler(self) -> str:

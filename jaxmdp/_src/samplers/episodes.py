@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxmdp._src.base import bits, loops
+from jaxmdp._src.base import bits
 from jaxmdp._src.base.bits import Rows
 from jaxmdp._src.base.loops import take
 from jaxmdp._src.base.pytrees import is_traced, record, varying_like, where
@@ -120,7 +120,7 @@ class Episodes:
     ) -> tuple[Draws, Array]:
         chain = chain.ready()
         lanes = varying_like(lanes, lanes, seed, chain, self)
-        job = _Job(self, seed, chain, lanes, dataclasses.replace(tuning, burst=1))
+        job = _Job(self, seed, chain, lanes, max(_STEPS_BETWEEN_REFILLS, tuning.burst))
         draws = refill.run_lanes(job, chain, lanes, tuning.groups, tuning.slots)
         return draws, lanes.hint
 
@@ -144,7 +144,7 @@ class _Job:
     seed: Array
     chain: Chain
     lanes: Lanes
-    tuning: Tuning
+    burst: int
 
     @property
     def _has_tail(self) -> bool:
@@ -191,7 +191,7 @@ class _Job:
             )
             return where(self.done(run), run, stepped)
 
-        return loops.repeat(_STEPS_BETWEEN_REFILLS, self.tuning, step, run)
+        return lax.fori_loop(0, self.burst, step, run)  # type: ignore[no-any-return]
 
     def _weighted(self, reward: Array, run: _Run) -> Array:
         if (rate := self.kernel.log_discount) is None:

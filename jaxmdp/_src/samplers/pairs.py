@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxmdp._src.base import bits, loops
 from jaxmdp._src.base.bits import Rows
@@ -171,7 +171,7 @@ class _Chase(_Lead):
             run = _Run(x.state, total, reward, jnp.maximum(x.status, y.status))
             return where(self.done(pair), pair, _Pair(run, y.state, pair.time + 1))
 
-        return loops.repeat(_STEPS_BETWEEN_REFILLS, self.tuning, step, run)
+        return lax.fori_loop(0, _STEPS_BETWEEN_REFILLS, step, run)
 
     def _met(self, pair: _Pair) -> Array:
         if not jax.tree.leaves(pair.behind):
@@ -185,7 +185,7 @@ class _Chase(_Lead):
     def result(self, run: Any) -> Draws:
         horizon, (x, behind, time) = self.kernel.horizon, run
         status = jnp.maximum(x.status, flag(~self._met(run), Status.DEPTH_EXCEEDED))
-        values = x.total.value.reshape(len(time), -1) / horizon
+        values = x.total.value.reshape(len(time), -1) * (1 / horizon)
         states = jax.tree.map(unmet.as_numbers, (x.state, behind))
         return Draws(
             values,

@@ -12,6 +12,8 @@ from jaxmdp._src.base.pytrees import varying_like, where
 from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.samplers.protocol import Lanes
 
+_NUMBERS_IN_SLOTS = 2**25
+
 
 class Job(Protocol):
     """What to do with each lane. `lane` indexes `Lanes`, and a run is any pytree."""
@@ -42,6 +44,7 @@ def run_lanes(job: Job, chain: Chain, lanes: Lanes, groups: int, width: int) -> 
     """
     size, count = lanes.copy.size, lanes.wanted.sum(dtype=jnp.int32)
     opens = jnp.arange(size) == 0
+    groups = max(min(groups, _NUMBERS_IN_SLOTS // (width * chain.state_size)), 1)
     if chain.actor.heavy:
         groups, width = min(groups, chain.num_policies), min(width, size)
         opens |= lanes.policy != jnp.roll(lanes.policy, 1)

@@ -31,7 +31,7 @@ class Runs:
     ) -> tuple[Draws, Array]:
         if not chain.spec.tabular:
             tuning = dataclasses.replace(tuning, unroll=1)
-        chain = chain.ready(4 * tuning.particles)
+        chain = chain.ready(tuning.own_rows)
         job, width = _Job(self, seed, chain, lanes, tuning), 2 * tuning.slots
         return refill.run_lanes(job, chain, lanes, tuning.groups, width), lanes.hint
 

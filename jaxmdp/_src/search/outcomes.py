@@ -83,8 +83,17 @@ def traced_runs(cost_fn: Any, key: Array, x: Any, params: Any) -> tracing.Traced
     if isinstance(cost_fn, tracing.Traced):
         return cost_fn
     if isinstance(cost_fn, StationaryCost | jax.tree_util.Partial):
-        return tracing.trace(_run, key, x, params, given=(cost_fn,))
-    return tracing.trace(functools.partial(_run, cost_fn=cost_fn), key, x, params)
+        return tracing.trace(
+            _run,
+            key,
+            x,
+            params,
+            given=(cost_fn,),
+            of=getattr(cost_fn, "policy_fn", cost_fn),
+        )
+    return tracing.trace(
+        functools.partial(_run, cost_fn=cost_fn), key, x, params, of=cost_fn
+    )
 
 
 def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:

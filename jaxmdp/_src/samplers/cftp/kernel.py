@@ -68,7 +68,11 @@ class ExactCopies:
     ) -> tuple[Draws, Array]:
         if not chain.spec.tabular:
             tuning = dataclasses.replace(tuning, unroll=1)  # It would compile slowly.
-        chain = chain.ready(4 * tuning.particles)
+        # Particles of many policies share a tile, so each fetches its own weights.
+        widest = max(tuning.particles // (8 * chain.actor.size or 1), 16)
+        tiles = sorted({min(width, widest) for width in tuning.tiles}, reverse=True)
+        tuning = dataclasses.replace(tuning, tiles=tuple(tiles))
+        chain = chain.ready(tuning.own_rows)
         counts = jnp.stack([self.horizon, self.max_depth])
         status = jnp.maximum(
             flag(((counts < 1) | (counts > MAX_STEPS)).any(), Status.INVALID_INPUT),
