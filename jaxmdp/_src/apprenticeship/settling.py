@@ -89,9 +89,12 @@ def _sweep(
     keep &= rise[states, choice] <= rise[states, now.actions] + noise
     actions = jnp.where((best > values) & ~keep, choice.astype(jnp.int32), now.actions)
 
-    # No action expects more than values + lack * adrift, if `proved`.
+    # Where `proves`, no action expects more than values + lack * adrift.
+    def proves(lack: Array) -> Array:
+        return jnp.where(leaving, rise <= lack * fall, offers <= values[:, None]).all()
+
     lack = 1.001 * (rise / fall).max(where=leaving & (fall > 0), initial=0)
-    proved = jnp.where(leaving, rise <= lack * fall, offers <= values[:, None]).all()
+    lack = jnp.where((lack < tolerance) & proves(lack), lack, tolerance)
     bound = jnp.nextafter(values[-1] + lack * now.adrift[-1], 3)
 
     # The actions get at least values + leap * adrift.
@@ -99,11 +102,14 @@ def _sweep(
     drop = jnp.where(alone & leaving[taken], fall[taken], now.adrift)
     leap = (rise[taken] / drop).min(where=(drop > 0) & (now.adrift > noise), initial=1)
     leap = jnp.where(leap * drop.max() > graph.roundoff, leap, 0)
-    adrift = jnp.maximum(now.adrift - STEP * drop, 0)
+    # Following the action that is hardest to prove, a near tie holds up no proof.
+    hardest = jnp.where(leaving, rise - tolerance * fall, -jnp.inf).argmax(1)
+    fall_there = jnp.where(alone & leaving[taken], fall[states, hardest], now.adrift)
+    adrift = jnp.maximum(now.adrift - STEP * fall_there, 0)
     return _Sweep(
         count=now.count + 1,
         values=best + leap * jnp.maximum(now.adrift - drop, 0),
         adrift=jnp.nan_to_num(adrift / adrift.max()),
         actions=actions,
-        bound=jnp.where(proved & (lack <= tolerance), bound, jnp.inf),
+        bound=jnp.where(proves(lack), bound, jnp.inf),
     )
