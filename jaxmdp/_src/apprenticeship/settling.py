@@ -48,6 +48,7 @@ def settle(
     own = jnp.nextafter(1 + own, 3)
     least, most = own.min(where=settled, initial=3), own.max(where=settled, initial=1)
     alone = components.graph.live & (jnp.bincount(root, length=len(root))[root] == 1)
+    alone &= (components.graph.usable & ~components.staying).any(1)
     tolerance = jnp.maximum(tolerance, 256 * components.graph.roundoff)
     first = _Sweep(
         count=jnp.int32(0),
