@@ -30,7 +30,8 @@ def holds_foreign_trace(part: Any) -> bool:
     for eqn in part.eqns:
         for inner in jax.tree.leaves(eqn.params, is_leaf=lambda x: hasattr(x, "eqns")):
             if hasattr(inner, "eqns"):
-                source = getattr(inner, "jaxpr", inner).debug_info.func_src_info
+                jaxpr: Any = getattr(inner, "jaxpr", inner)
+                source = jaxpr.debug_info.func_src_info
                 # A fori_loop hides its body's source behind a function of JAX's.
                 loops = eqn.primitive.name in ("scan", "while", "cond")
                 if loops or _JAX_FOLDER not in source:

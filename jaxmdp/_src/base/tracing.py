@@ -113,7 +113,8 @@ def trace(
     known_by = internals.fingerprint(jaxpr), results
     of = inspect.unwrap(of or function)
     of = getattr(of, "func", of)
-    if not (cleared := _cleared(known_by, getattr(of, "__code__", type(of)))):
+    code: Any = getattr(of, "__code__", type(of))
+    if not (cleared := _cleared(known_by, code)):
         _refuse_outside_draws(getattr(of, "__name__", "the function"), afresh)
         cleared.append(True)
     if jax.sharding.get_abstract_mesh().manual_axes:

@@ -62,6 +62,6 @@ def _some_steps(chain: Chain) -> Any:
 
 
 def code_of(chain: Chain) -> Any:
-    """What the user's functions computed. Another version of JAX may trace otherwise."""
+    """What the user's functions computed, as this version of JAX traces them."""
     leaves = jax.tree.leaves(chain, is_leaf=lambda x: isinstance(x, Traced))
     return [leaf.contents() for leaf in leaves if isinstance(leaf, Traced)]

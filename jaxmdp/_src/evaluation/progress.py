@@ -59,6 +59,7 @@ def bar(
                 seconds=round(np.clip(more * pace, 0, min(max(clock.left(), 0), 1e9)))
             )
             text = f"{len(running)} of {len(tally.count)} policies, about {left} left"
+            text = text if len(running) else "done"
             progress.update(
                 task, total=max(done + more, 1), completed=done, description=text
             )
