@@ -15,58 +15,80 @@ if TYPE_CHECKING:
 _MOST_NAMES = 60
 _LONGEST_NAME = 40
 
+Estimates = Sequence[NDArray[Any]]
+"""The values, their lower bounds and their upper bounds."""
+
 
 def interval_figure(
     names: Sequence[str],
     *,
-    estimates: tuple[NDArray[Any], NDArray[Any], NDArray[Any]] | None,
+    estimates: Estimates | None,
     exact: NDArray[Any] | None,
     title: str,
     quantity: str,
     confidence: str,
 ) -> "Figure":
-    """One row for each policy, from the top. `estimates` is (value, lower, upper)."""
-    named = len(names) <= _MOST_NAMES
-    figure = new_figure(7.0, 1.6 + 0.24 * len(names) if named else 7.0)
+    """One row for each policy, from the top."""
+    figure = new_figure(7.0, height_for(len(names)))
     axes = figure.subplots()
-    rows, size = np.arange(len(names)) + 1, 5 if named else 2
     if exact is not None:
-        axes.plot(
-            exact, rows, "|", c="C3", ms=2 * size, mew=1.5, zorder=3, label="exact"
-        )
+        rows, size = np.arange(len(names)) + 1, 2 * marker_size(len(names))
+        axes.plot(exact, rows, "|", c="C3", ms=size, mew=1.5, zorder=3, label="exact")
     if estimates is not None:
-        values, lower, upper = estimates
-        axes.plot(values, rows, "o", c="C0", ms=size - 1, label="estimate")
-        _intervals(axes, rows, lower, upper, 1.6 * size, f"{confidence} interval")
-    if named:
-        axes.set_yticks(rows, [literal(_shortened(name)) for name in names])
-    else:
-        axes.set_ylabel("policy, by rank")
-    axes.set_ylim(len(names) + 0.7, 0.3)
-    axes.set(title=literal(_shortened(title)), xlabel=quantity, axisbelow=True)
-    axes.grid(color="0.92")
-    axes.spines[["top", "right"]].set_visible(False)
+        draw_estimates(axes, estimates, f"{confidence} interval")
+    name_rows(axes, names)
+    axes.set(title=literal(shortened(title)), xlabel=quantity)
+    tidy(axes)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def _intervals(
-    axes: "Axes",
-    rows: NDArray[Any],
-    lower: NDArray[Any],
-    upper: NDArray[Any],
-    width: float,
-    label: str,
+def height_for(num_rows: int) -> float:
+    return 1.6 + 0.24 * num_rows if num_rows <= _MOST_NAMES else 7.0
+
+
+def marker_size(num_policies: int) -> int:
+    return 5 if num_policies <= _MOST_NAMES else 2
+
+
+def draw_estimates(
+    axes: "Axes", estimates: Estimates, label: str, *, as_curve: bool = False
 ) -> None:
-    """An unbounded end runs to the edge, where by default its bar would vanish."""
+    """Policy i at place i + 1: down the side or, for a curve, along the bottom.
+
+    An unbounded end runs to the edge, where by default its bar would vanish.
+    """
+    values, lower, upper = estimates
+    places, size = np.arange(len(values)) + 1, marker_size(len(values))
+    turn = -1 if as_curve else 1
+    points, style = (values, places)[::turn], "o-" if as_curve else "o"
+    axes.plot(*points, style, c="C0", ms=size - 1, lw=1, label="estimate")
     ends = np.concatenate([lower, upper])
-    axes.update_datalim([(end, 1) for end in ends[np.isfinite(ends)]])
+    axes.update_datalim([(end, 1)[::turn] for end in ends[np.isfinite(ends)]])
     axes.autoscale_view()
-    edges = axes.set_xlim(axes.get_xlim())
+    if as_curve:
+        edges, bars = axes.set_ylim(axes.get_ylim()), axes.vlines
+    else:
+        edges, bars = axes.set_xlim(axes.get_xlim()), axes.hlines
     lower, upper = np.clip([lower, upper], *edges)
-    axes.hlines(rows, lower, upper, color="C0", alpha=0.35, lw=width, label=label)
+    bars(places, lower, upper, color="C0", alpha=0.35, lw=1.6 * size, label=label)
 
 
-def _shortened(name: str) -> str:
+def name_rows(axes: "Axes", names: Sequence[str]) -> None:
+    if len(names) <= _MOST_NAMES:
+        labels = [literal(shortened(name)) for name in names]
+        axes.set_yticks(np.arange(len(names)) + 1, labels)
+    else:
+        axes.set_ylabel("policy, by rank")
+    axes.set_ylim(len(names) + 0.7, 0.3)
+
+
+def tidy(axes: "Axes") -> None:
+    axes.set_axisbelow(True)
+    axes.grid(color="0.92")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def shortened(name: str) -> str:
     half = _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"

@@ -12,20 +12,27 @@ class Carried(NamedTuple):
 
     observation: Any
     state: Any
-    steps: Any
+    steps: Any = None
 
 
 def observation_in(carried: Carried, params: Any) -> Any:
     return carried.observation
 
 
+def class_name(value: Any) -> str:
+    """In full. A subclass, which may behave otherwise, has another."""
+    return f"{type(value).__module__}.{type(value).__qualname__}"
+
+
 def widened(tree: Any, like: Any) -> Any:
     """`tree`, in types that also hold the leaves of `like`. Nothing is narrowed."""
-    return jax.tree.map(
-        lambda x, y: jnp.asarray(x, jnp.promote_types(jnp.result_type(x), y.dtype)),
-        tree,
-        like,
-    )
+
+    def widen(leaf: Any, other: Any) -> Any:
+        if jnp.issubdtype(other.dtype, jax.dtypes.prng_key):
+            return leaf
+        return jnp.asarray(leaf, jnp.promote_types(jnp.result_type(leaf), other.dtype))
+
+    return jax.tree.map(widen, tree, like)
 
 
 def settled(first: Callable[[], Any], after: Callable[[Any], Any]) -> Any:

@@ -9,7 +9,13 @@ from jax import Array
 
 from jaxmdp._src.base.extras import import_extra
 from jaxmdp._src.base.pytrees import is_traced
-from jaxmdp._src.io.adapters.episodic import Carried, observation_in, settled, widened
+from jaxmdp._src.io.adapters.episodic import (
+    Carried,
+    class_name,
+    observation_in,
+    settled,
+    widened,
+)
 from jaxmdp._src.models.env import Env
 
 _HOME = "gymnax.environments."
@@ -80,10 +86,6 @@ def _time_limit(params: Any) -> int:
     return math.ceil(limit)  # The bandits' limit is a float.
 
 
-def _kind(env: Any) -> str:
-    return f"{type(env).__module__}.{type(env).__qualname__}"
-
-
 def _inherits(env: Any, base: type, name: str) -> bool:
     method = getattr(env, name)
     return getattr(method, "__func__", None) is getattr(base, name)
@@ -91,13 +93,13 @@ def _inherits(env: Any, base: type, name: str) -> bool:
 
 def _without_resets(env: Any, base: type) -> Any:
     """A twin of `env` that never resets in a step, or None if it has its own ways."""
-    if _kind(env) in _PLAIN_WRAPPERS:
+    if class_name(env) in _PLAIN_WRAPPERS:
         if (inner := _without_resets(env._env, base)) is None:
             return None
         twin = object.__new__(type(env))
         vars(twin).update(vars(env), _env=inner)
         return twin
-    usual = _inherits(env, base, "step") or _kind(env) == _DEEP_SEA
+    usual = _inherits(env, base, "step") or class_name(env) == _DEEP_SEA
     return _Bare(env) if usual and _inherits(env, base, "reset") else None
 
 
@@ -105,7 +107,7 @@ class _Bare:
     """gymnax's `reset` and `step`, key for key, less the reset that a step computes."""
 
     def __init__(self, env: Any) -> None:
-        self._env, self.kind = env, _kind(env)
+        self._env, self.kind = env, class_name(env)
         self.reset, self.action_space = env.reset_env, env.action_space
 
     def step(self, key: Array, state: Any, action: Any, params: Any) -> Any:
@@ -132,7 +134,7 @@ class _Task:
         self._env, self._limit = env, _NEVER if limit is None else limit
         self._overridden, self._timed, self._resets = overridden, timed, resets
         space, key = env.action_space(params), jax.random.key(0)
-        discrete = _kind(space) == _HOME + "spaces.Discrete"
+        discrete = class_name(space) == _HOME + "spaces.Discrete"
         self.num_actions = int(space.n) if discrete else None
         self._types = settled(
             lambda: self._env.reset(key, params),
