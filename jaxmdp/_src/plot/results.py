@@ -39,6 +39,7 @@ def figure_of(result: Any, *, title: str | None, sort: bool) -> "Figure":
     order = _ranking(result, panels) if sort else np.arange(len(names))
     figure, all_axes = _layout(len(panels), len(names), sort)
     quantity = _quantity(result)
+    notes = [] if None in panels else [f"each metric is a {quantity}, unless a ratio"]
     for axes, (metric, estimates) in zip(all_axes, panels.items(), strict=True):
         ordered = [np.asarray(values, float)[order] for values in estimates]
         if compares:
@@ -49,16 +50,14 @@ def figure_of(result: Any, *, title: str | None, sort: bool) -> "Figure":
             point = (ordered[0][place], place + 1)[:: 1 if sort else -1]
             style, size = ("D", 6) if compares else ("*", 12)
             axes.plot(*point, style, c="C1", ms=size, zorder=4, label=role)
-        axes.set(**{"xlabel" if sort else "ylabel": quantity.replace(" in ", " in\n")})
-        if metric is not None:
-            name = metric if isinstance(metric, str) else f"reward {metric}"
-            axes.set_title(literal(intervals.shortened(name)), fontsize="medium")
+        label = _label(metric, quantity)
+        axes.set(**{"xlabel" if sort else "ylabel": label})
         intervals.tidy(axes)
     if sort:
         intervals.name_rows(all_axes[0], [names[index] for index in order])
     else:
         _name_columns(all_axes[-1], names)
-    _caption(figure, all_axes[0], result, title)
+    _caption(figure, all_axes[0], result, title, notes)
     return figure
 
 
@@ -101,6 +100,13 @@ def _quantity(result: Any) -> str:
     return f"difference in {name}" if hasattr(result, "baseline") else name
 
 
+def _label(metric: str | int | None, quantity: str) -> str:
+    if metric is None:
+        return quantity
+    name = metric if isinstance(metric, str) else f"reward {metric}"
+    return literal(intervals.shortened(name))
+
+
 def _name_columns(axes: "Axes", names: list[str]) -> None:
     places = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     labels = [literal(intervals.shortened(names[place])) for place in places]
@@ -110,14 +116,20 @@ def _name_columns(axes: "Axes", names: list[str]) -> None:
     axes.set(xlabel="policy", xlim=(0.5, len(names) + 0.5))
 
 
-def _caption(figure: "Figure", axes: "Axes", result: Any, title: str | None) -> None:
+def _caption(
+    figure: "Figure", axes: "Axes", result: Any, title: str | None, notes: list[str]
+) -> None:
     """The title and the verdict above, and the guarantee with the legend below."""
     verdict = tables.verdict(result)
     if title is None and verdict is None:
         title = f"{_quantity(result).capitalize()}, by policy"
     heading = [title, verdict and verdict[0].upper() + verdict[1:]]
     statuses = set(tables.columns(result)["status"]) - {"ok"}
-    notes = [tables.caption(result), *tables.evaluation_in(result)._labels.notes]
+    notes = [
+        tables.caption(result),
+        *notes,
+        *tables.evaluation_in(result)._labels.notes,
+    ]
     if statuses:
         notes.append(f"some policies have the status {', '.join(sorted(statuses))}")
 
