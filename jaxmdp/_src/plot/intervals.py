@@ -66,10 +66,10 @@ def draw_estimates(
     ends = np.concatenate([lower, upper])
     axes.update_datalim([(end, 1)[::turn] for end in ends[np.isfinite(ends)]])
     axes.autoscale_view()
-    if as_curve:
-        edges, bars = axes.set_ylim(axes.get_ylim()), axes.vlines
-    else:
-        edges, bars = axes.set_xlim(axes.get_xlim()), axes.hlines
+    edges = (
+        axes.set_ylim(axes.get_ylim()) if as_curve else axes.set_xlim(axes.get_xlim())
+    )
+    bars = axes.vlines if as_curve else axes.hlines
     lower, upper = np.clip([lower, upper], *edges)
     bars(places, lower, upper, color="C0", alpha=0.35, lw=1.6 * size, label=label)
 

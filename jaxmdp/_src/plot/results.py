@@ -111,7 +111,7 @@ def _name_columns(axes: "Axes", names: list[str]) -> None:
     places = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     labels = [literal(intervals.shortened(names[place])) for place in places]
     crowded = len(labels) * (max(map(len, labels)) + 1) > 6 * _LETTERS_PER_INCH
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(np.add(places, 1), labels, **(slant if crowded else {}))
     axes.set(xlabel="policy", xlim=(0.5, len(names) + 0.5))
 

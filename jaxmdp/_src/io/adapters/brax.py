@@ -67,4 +67,5 @@ def from_brax(env: Any, **keywords: Any) -> Env:
         cut = state.info["truncation"] if timed else 0
         return widened(state, types), state.reward, (state.done != 0) & (cut == 0)
 
-    return Env(step, init, **{"observe": lambda state, params: state.obs} | keywords)
+    keywords.setdefault("observe", lambda state, params: state.obs)
+    return Env(step, init, **keywords)

@@ -73,8 +73,8 @@ def from_gymnax(env: Any, params: Any = None, **keywords: Any) -> Env:
     limit = keywords["max_episode_steps"]
     task = _Task(bare or env, params, limit, overridden, timed, resets=bare is None)
     known = None if bare is None else _REWARD_RANGES.get(bare.kind)
-    defaults = {"observe": observation_in, "reward_range": known}
-    return Env(task, task.init, params, **defaults | keywords)
+    keywords = {"observe": observation_in, "reward_range": known, **keywords}
+    return Env(task, task.init, params, **keywords)
 
 
 def _time_limit(params: Any) -> int:
@@ -83,7 +83,7 @@ def _time_limit(params: Any) -> int:
             "params.max_steps_in_episode is traced, but a time limit must be known; "
             "pass max_episode_steps, or call from_gymnax outside jit and vmap"
         )
-    return math.ceil(limit)  # The bandits' limit is a float.
+    return math.ceil(float(limit))  # The bandits' limit is a float.
 
 
 def _inherits(env: Any, base: type, name: str) -> bool:

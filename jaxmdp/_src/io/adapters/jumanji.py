@@ -43,8 +43,8 @@ def from_jumanji(env: Any, **keywords: Any) -> Env:
     built_in = all(name.startswith("jumanji.") for name in names)
     limit = getattr(env, "time_limit", None) if built_in else None
     task = _Task(env)
-    defaults = {"observe": observation_in, "max_episode_steps": limit}
-    return Env(task, task.init, **defaults | keywords)
+    keywords = {"observe": observation_in, "max_episode_steps": limit, **keywords}
+    return Env(task, task.init, **keywords)
 
 
 class _Task:
