@@ -8,7 +8,7 @@ import typer
 from jaxmdp._src.base.extras import MissingExtraError
 from jaxmdp._src.cli import runtime, terminal, user_code
 from jaxmdp._src.cli.convert import convert
-from jaxmdp._src.cli.evaluate.command import evaluate, select
+from jaxmdp._src.cli.evaluate.command import compare, evaluate, select
 from jaxmdp._src.cli.imitate.command import imitate
 from jaxmdp._src.cli.inspect.command import inspect
 from jaxmdp._src.cli.models import models
@@ -26,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (evaluate, select, imitate, search, inspect, convert, models):
+for command in (evaluate, select, compare, imitate, search, inspect, convert, models):
     app.command()(command)
 
 

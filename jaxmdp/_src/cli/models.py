@@ -23,6 +23,6 @@ def models(as_json: options.Json = False) -> None:
     terminal.table(("model", "what it is, and its options"), rows, left=(0, 1))
     terminal.paragraph("")
     terminal.paragraph(
-        "Change an option with --set NAME=VALUE. A model may also be gym:ID, a model "
-        "file, or file.py:name."
+        "Change an option with --set NAME=VALUE. A model may also be gym:ID, "
+        "gymnax:ID, a model file, or file.py:name."
     )

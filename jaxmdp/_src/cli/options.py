@@ -19,6 +19,23 @@ class MethodName(enum.StrEnum):
     BOTH = "both"
 
 
+class SamplerName(enum.StrEnum):
+    """How samples are drawn."""
+
+    AUTO = "auto"
+    CFTP = "cftp"
+    CERTIFIED = "certified"
+    EPISODES = "episodes"
+    PAIRS = "pairs"
+
+
+class GuaranteeName(enum.StrEnum):
+    """When intervals hold."""
+
+    FINITE_SAMPLE = "finite-sample"
+    ASYMPTOTIC = "asymptotic"
+
+
 class ObjectiveName(enum.StrEnum):
     """What policies are judged by."""
 
@@ -42,8 +59,8 @@ Model = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A built-in name (see 'jaxmdp models'), gym:ID, a model file, or "
-        "file.py:name for your own simulator.",
+        help="A built-in name (see 'jaxmdp models'), gym:ID, gymnax:ID, a model "
+        "file, or file.py:name for your own simulator.",
     ),
 ]
 Policies = Annotated[
@@ -51,8 +68,9 @@ Policies = Annotated[
     typer.Option(
         "--policy",
         metavar="P",
-        help="uniform, optimal, random:N, a file, own (the problem's own policies) or "
-        "the name of one of those. Repeatable. Default: own, else uniform and optimal.",
+        help="uniform, optimal, random:N, a file, file.py:name for Policies, own (the "
+        "problem's own policies) or the name of one of those. Repeatable. Default: "
+        "own, else uniform and optimal.",
     ),
 ]
 Method = Annotated[
@@ -64,6 +82,23 @@ Method = Annotated[
         "other. auto samples a simulator and solves a table.",
     ),
 ]
+Sampler = Annotated[
+    SamplerName | None,
+    typer.Option(
+        "--sampler",
+        metavar="SAMPLER",
+        help="Sample, by cftp, certified, episodes or pairs; auto chooses.",
+    ),
+]
+Guarantee = Annotated[
+    GuaranteeName,
+    typer.Option(
+        "--guarantee",
+        metavar="GUARANTEE",
+        help="finite-sample needs declared bounds. asymptotic needs none, and holds "
+        "only in the limit of many copies.",
+    ),
+]
 Epsilon = Annotated[
     float | None,
     typer.Option(
@@ -71,7 +106,8 @@ Epsilon = Annotated[
         metavar="E",
         callback=_positive,
         help="Half an interval's width, in the objective's units. Default: 0.2% of the "
-        "reward range; 2% for a SampleMatrix; for episodes, 2% of the largest return.",
+        "reward range; 2% for a SampleMatrix. For returns, or with no range, a short "
+        "trial sets it.",
     ),
 ]
 Delta = Annotated[
@@ -108,6 +144,40 @@ Objective = Annotated[
 ]
 Minimize = Annotated[
     bool, typer.Option("--minimize", help="The rewards are costs: less is better.")
+]
+Metric = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Of several metrics, the one to rank by. --epsilon applies to it alone.",
+    ),
+]
+Constraints = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--constraint",
+        metavar="'NAME<=VALUE'",
+        help="A limit on a metric, with <= or >=, that the winner must meet. "
+        "Repeatable.",
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(
+        "--tolerance",
+        metavar="T",
+        callback=_positive,
+        help="A policy this near a limit may be passed over. Default: 5% of the limit.",
+    ),
+]
+Baseline = Annotated[
+    str | None,
+    typer.Option(
+        "--baseline",
+        metavar="NAME",
+        help="The policy that the others are measured against. Default: the first.",
+    ),
 ]
 Restart = Annotated[
     bool,
@@ -167,7 +237,16 @@ MaxDepth = Annotated[
         "--max-depth",
         metavar="N",
         min=1,
-        help="How many steps into the past one sample may look.",
+        help="The most steps that one sample may take to merge, meet or end.",
+    ),
+]
+MaxSeconds = Annotated[
+    float | None,
+    typer.Option(
+        "--max-seconds",
+        metavar="S",
+        callback=_positive,
+        help="Stop sampling after this long, with the wider intervals reached by then.",
     ),
 ]
 Checkpoint = Annotated[

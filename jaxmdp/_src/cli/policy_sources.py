@@ -10,9 +10,12 @@ import numpy as np
 
 from jaxmdp import exact, io
 from jaxmdp._src.base.bits import MAX_STATES
-from jaxmdp._src.cli.traits import is_listed, is_table, model_of
+from jaxmdp._src.cli import policy_functions
+from jaxmdp._src.cli.traits import is_env, is_listed, is_table, model_of
+from jaxmdp._src.cli.user_code import python_file
 from jaxmdp._src.exact.horizons import is_schedule
 from jaxmdp._src.io.numbering import NUMBERINGS
+from jaxmdp._src.models.functions import members_of
 from jaxmdp._src.models.mdp import MDP
 from jaxmdp._src.models.policies import (
     as_stack,
@@ -42,8 +45,12 @@ def load_policies(
     """A checked batch and its different names, in the order given.
 
     `seed` is for `random:N`, and the other options are for `optimal`. If some policy
-    depends on the step, the batch is a list of batches.
+    depends on the step, the batch is a list of batches. If some policy cannot be
+    an array, it is a list of `Policies`.
     """
+    if is_env(problem):
+        members, names = policy_functions.for_env(problem, specs)
+        return members, _unique(names)
     rng = np.random.default_rng(seed)
     parts = []
     for spec in specs or _default_specs(problem):
@@ -53,6 +60,9 @@ def load_policies(
             raise ValueError(
                 f"a monotone model takes only its own policies{_listed(problem)}"
             )
+        elif python_file(spec) is not None:
+            members, names = policy_functions.from_file(spec)
+            parts.append((policy_functions.listed(model_of(problem), members), names))
         elif spec == "optimal":
             best = _optimal(problem, objective, minimize, discount, max_episode_steps)
             parts.append((best[None], [spec]))
@@ -62,11 +72,15 @@ def load_policies(
     names = _unique([name for _, names in parts for name in names])
     if not is_listed(problem):
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches), names
-    if any(map(is_schedule, batches)):
-        if max_episode_steps is None:
-            raise ValueError(
-                "a policy that depends on the step needs evaluate's --max-episode-steps"
-            )
+    arrays = [batch for batch in batches if not members_of(batch)]
+    by_step = any(map(is_schedule, arrays))
+    if by_step and max_episode_steps is None:
+        raise ValueError(
+            "a policy that depends on the step needs evaluate's --max-episode-steps"
+        )
+    if len(arrays) < len(batches):
+        return policy_functions.as_functions(batches), names
+    if by_step:
         return batches, names
     return _joined(model_of(problem), batches), names
 
@@ -89,6 +103,10 @@ def _own(problem: Problem, spec: str) -> Named | None:
     """Those of the problem's own policies that `spec` means, if it means any."""
     if problem.policies is None:
         return None
+    if members_of(problem.policies):
+        if (picked := policy_functions.own(problem, [spec])) is None:
+            return None
+        return policy_functions.listed(model_of(problem), picked[0]), picked[1]
     batch = own_policies(problem)
     count = len(jax.tree.leaves(batch)[0])
     names = [f"policy-{index + 1}" for index in range(count)]
@@ -151,7 +169,7 @@ def _general(problem: Problem, spec: str, rng: np.random.Generator) -> Named:
     own = "" if problem.policies is None else f", own, one of those{_listed(problem)}"
     raise ValueError(
         f"there is no policy or file {spec!r}; a policy is uniform, optimal, "
-        f"random:N{own} or a file"
+        f"random:N{own}, a file or file.py:name"
     )
 
 

@@ -1,5 +1,6 @@
 """From what the user typed to models and policies. Importing this imports JAX."""
 
+import dataclasses
 import difflib
 import inspect
 from collections.abc import Sequence
@@ -13,13 +14,15 @@ from jaxmdp._src.base import wording
 from jaxmdp._src.base.extras import import_extra
 from jaxmdp._src.cli import terminal, traits
 from jaxmdp._src.cli.policy_sources import load_policies
+from jaxmdp._src.cli.policy_functions import require_arrays
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
 from jaxmdp._src.io.labels import labels_of
+from jaxmdp._src.models.functions import Policies
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo import catalogue
 from jaxmdp._src.zoo.problem import Problem
 
-__all__ = ["load_model", "load_object", "load_policies"]
+__all__ = ["load_model", "load_object", "load_policies", "require_arrays"]
 
 
 def load_model(
@@ -39,12 +42,15 @@ def load_model(
     if spec.startswith("gym:"):
         return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options, cut))
     built_in = spec in catalogue.names()
-    if not built_in and python_file(spec) is None:
+    is_gymnax = spec.startswith("gymnax:")
+    if not (built_in or is_gymnax) and python_file(spec) is None:
         return Problem(mdp=_from_file(spec, options, restart, tell))
     if restart:
         raise ValueError(f"--restart is for model files, and {spec} is not one")
     if built_in:
         return catalogue.make(spec, **options)
+    if is_gymnax:
+        return _from_gymnax(spec.removeprefix("gymnax:"), options)
     found = load_object(spec, settings)
     return traits.check(
         spec, found if isinstance(found, Problem) else Problem(mdp=found)
@@ -68,6 +74,36 @@ def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP
     elif not cut:
         terminal.note("no time limit is applied unless --max-episode-steps sets one")
     return mdp
+
+
+def _from_gymnax(name: str, options: dict[str, Any]) -> Problem:
+    gymnax = import_extra("gymnax", extra="gymnax")
+    if name not in gymnax.registered_envs:
+        near = difflib.get_close_matches(name, gymnax.registered_envs, 1)
+        hint = f"; did you mean {near[0]}?" if near else ""
+        raise ValueError(f"gymnax has no environment {name!r}{hint}")
+    env, params = gymnax.make(name)
+    ranges = ("reward_range", "return_range")
+    bounds = {key: options.pop(key) for key in ranges if key in options}
+    for key, value in bounds.items():
+        if np.shape(value) != (2,) or np.asarray(value).dtype.kind not in "iuf":
+            raise ValueError(f"write --set {key}='(LOW, HIGH)', not {value!r}")
+    known = [field.name for field in dataclasses.fields(params)]
+    for key, value in options.items():
+        if key not in known:
+            raise ValueError(
+                f"{name} has no option {key!r}; it has {', '.join([*known, *ranges])}"
+            )
+        shape = np.shape(getattr(params, key))
+        if np.asarray(value).dtype.kind not in "biuf" or np.shape(value) != shape:
+            kind = f"numbers of shape {shape}" if shape else "a number"
+            raise ValueError(f"--set {key} must be {kind}, not {value!r}")
+        params = params.replace(**{key: np.asarray(value) if shape else value})
+    actions = env.action_space(params)
+    return Problem(
+        mdp=io.from_gymnax(env, params, **bounds),
+        policies=Policies(lambda key, *_: actions.sample(key), None, names=["uniform"]),
+    )
 
 
 def _from_file(

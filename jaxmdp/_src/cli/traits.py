@@ -3,8 +3,10 @@
 from typing import Any
 
 from jaxmdp._src.chains import kinds
+from jaxmdp._src.chains.chain import ChainSpec
 from jaxmdp._src.cli.options import ObjectiveName
 from jaxmdp._src.evaluation.sample_matrix import SampleMatrix
+from jaxmdp._src.models.env import Env
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo.problem import Problem
@@ -12,11 +14,13 @@ from jaxmdp._src.zoo.problem import Problem
 
 def check(spec: str, problem: Problem) -> Problem:
     """Refuses what a user's file gave, unless it is a sound model."""
-    if not isinstance(problem.mdp, MDP | MonotoneMDP | SampleMatrix):
+    if not isinstance(problem.mdp, Env | MDP | MonotoneMDP | SampleMatrix):
         raise ValueError(
-            f"{spec} gives {type(problem.mdp).__name__}, but the model must be an MDP, "
-            "a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"
+            f"{spec} gives {type(problem.mdp).__name__}, but the model must be an Env, "
+            "an MDP, a MonotoneMDP or a SampleMatrix, alone or in a jaxmdp.zoo.Problem"
         )
+    if is_env(problem):  # It can be checked only with its policies.
+        return problem
     if not is_listed(problem) and problem.policies is None:
         raise ValueError(
             "a MonotoneMDP needs its policies beside it: give "
@@ -37,6 +41,11 @@ def is_table(problem: Problem) -> bool:
     return isinstance(problem.mdp, TabularMDP)
 
 
+def is_env(problem: Problem) -> bool:
+    """Whether states are any pytree, so that policies are functions."""
+    return isinstance(problem.mdp, Env)
+
+
 def is_listed(problem: Problem) -> bool:
     """Whether states are integers, so that policies are arrays over them."""
     return isinstance(model_of(problem), MDP)
@@ -53,17 +62,23 @@ def in_continuous_time(problem: Problem) -> bool:
     return problem.continuous_time or rate is not None
 
 
-def has_episodes(problem: Problem) -> bool:
-    """Whether a step can end an episode. Raises if its reward is not one number."""
+def spec_of(problem: Problem) -> ChainSpec:
+    """What the model declares. An `Env` tells it only beside its `policies`."""
     if is_stored(problem):
-        return False
-    spec = _model(problem).spec
-    if spec.reward_shape:
-        raise ValueError(
-            f"step returns {spec.reward_shape[0]} rewards, but the command line ranks "
-            "by one; jaxmdp.evaluate takes vectors"
-        )
-    return bool(spec.episodic)
+        return ChainSpec(reward_shape=(), episodic=False)
+    return _model(problem).spec  # type: ignore[no-any-return]
+
+
+def reward_ranges(problem: Problem) -> tuple[Any, Any]:
+    """`(low, high)`, as numbers or by metric. What is not declared is infinite."""
+    source = model_of(problem) if is_stored(problem) else _model(problem)
+    return source.reward_range  # type: ignore[no-any-return]
+
+
+def has_episodes(problem: Problem) -> bool:
+    """Whether a step, or a time limit, can end an episode."""
+    spec = spec_of(problem)
+    return spec.episodic or spec.time_limit is not None
 
 
 def _model(problem: Problem) -> Any:

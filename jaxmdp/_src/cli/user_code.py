@@ -14,7 +14,7 @@ from typing import Any
 
 from jaxmdp._src.cli import terminal
 
-_loaded: list[Path] = []
+_loaded: dict[Path, dict[str, Any]] = {}
 _LIBRARIES = (Path(__file__).parents[2], Path(sys.prefix), Path(sys.base_prefix))
 
 
@@ -75,7 +75,8 @@ def _call(spec: str, function: Callable[..., Any], options: dict[str, Any]) -> A
         signature.bind(**options)
     except TypeError as error:
         raise ValueError(
-            f"{spec}{signature} is called with the --set options alone: {error}"
+            f"{spec}{signature} is called with the --set options alone, and for "
+            f"--policy with none: {error}"
         ) from error
     with _staying(spec):
         return function(**options)
@@ -85,10 +86,12 @@ def _execute(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     resolved = path.resolve()
-    _loaded.append(resolved)
+    if resolved in _loaded:  # A model and its policies may share a file.
+        return _loaded[resolved]
     loader = importlib.machinery.SourceFileLoader(f"_user_{path.stem}", str(resolved))
     spec: Any = importlib.util.spec_from_loader(loader.name, loader)
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    _loaded[resolved] = vars(module)
     # Last, so that a neighbour called queue.py hides nothing of Python's.
     sys.path.append(str(resolved.parent))
     with _staying(str(path)):
@@ -121,7 +124,7 @@ def locating_faults() -> Iterator[None]:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
         # JAX follows its first line with a page of advice.
         what = ": ".join([type(error).__name__, *text.strip().splitlines()[:1]])
-        where = place or f"while running {_short(_loaded[-1])}"
+        where = place or f"while running {' or '.join(str(_short(path)) for path in _loaded)}"
         advice = [
             " ".join(note.split())
             for note in getattr(error, "__notes__", ())

@@ -1,4 +1,4 @@
-"""The flags of `evaluate` and `select`."""
+"""The flags of `evaluate`, `select` and `compare`."""
 
 from jaxmdp._src.cli import options
 from jaxmdp._src.cli.evaluate.request import Request
@@ -8,12 +8,15 @@ def evaluate(
     model: options.Model = options.DEFAULT_MODEL,
     policies: options.Policies = None,
     method: options.Method = options.MethodName.AUTO,
+    sampler: options.Sampler = None,
+    guarantee: options.Guarantee = options.GuaranteeName.FINITE_SAMPLE,
     epsilon: options.Epsilon = None,
     delta: options.Delta = 0.05,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     objective: options.Objective = None,
     minimize: options.Minimize = False,
+    metric: options.Metric = None,
     restart: options.Restart = False,
     discount: options.Discount = None,
     max_episode_steps: options.MaxEpisodeSteps = None,
@@ -24,24 +27,30 @@ def evaluate(
     plot: options.Plot = None,
     max_copies: options.MaxCopies = None,
     max_depth: options.MaxDepth = None,
+    max_seconds: options.MaxSeconds = None,
     checkpoint: options.Checkpoint = None,
     cache: options.Cache = None,
     all_policies: options.AllPolicies = False,
 ) -> None:
     """Rank policies by long-run reward, with intervals that hold."""
-    _run(Request(selecting=False, **locals()))
+    _run(Request(question="evaluate", **locals()))
 
 
 def select(
     model: options.Model = options.DEFAULT_MODEL,
     policies: options.Policies = None,
     method: options.Method = options.MethodName.AUTO,
+    sampler: options.Sampler = None,
+    guarantee: options.Guarantee = options.GuaranteeName.FINITE_SAMPLE,
     epsilon: options.Epsilon = None,
     delta: options.Delta = 0.05,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     objective: options.Objective = None,
     minimize: options.Minimize = False,
+    metric: options.Metric = None,
+    constraints: options.Constraints = None,
+    tolerance: options.Tolerance = None,
     restart: options.Restart = False,
     discount: options.Discount = None,
     max_episode_steps: options.MaxEpisodeSteps = None,
@@ -52,15 +61,45 @@ def select(
     plot: options.Plot = None,
     max_copies: options.MaxCopies = None,
     max_depth: options.MaxDepth = None,
+    max_seconds: options.MaxSeconds = None,
     checkpoint: options.Checkpoint = None,
     cache: options.Cache = None,
 ) -> None:
     """Find the best policy, and stop sampling those that are beaten."""
-    _run(Request(selecting=True, **locals()))
+    _run(Request(question="select", **locals()))
+
+
+def compare(
+    model: options.Model = options.DEFAULT_MODEL,
+    policies: options.Policies = None,
+    baseline: options.Baseline = None,
+    method: options.Method = options.MethodName.AUTO,
+    sampler: options.Sampler = None,
+    guarantee: options.Guarantee = options.GuaranteeName.FINITE_SAMPLE,
+    epsilon: options.Epsilon = None,
+    delta: options.Delta = 0.05,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    objective: options.Objective = None,
+    minimize: options.Minimize = False,
+    metric: options.Metric = None,
+    restart: options.Restart = False,
+    discount: options.Discount = None,
+    max_episode_steps: options.MaxEpisodeSteps = None,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    plot: options.Plot = None,
+    max_copies: options.MaxCopies = None,
+    max_depth: options.MaxDepth = None,
+    max_seconds: options.MaxSeconds = None,
+    checkpoint: options.Checkpoint = None,
+) -> None:
+    """Measure each policy against a baseline, on shared samples."""
+    _run(Request(question="compare", **locals()))
 
 
 def _run(request: Request) -> None:
-    request.check_files()
+    request.check()
     from jaxmdp._src.cli.evaluate.ranking import rank
 
     rank(request)

@@ -1,11 +1,13 @@
-"""What `evaluate` and `select` were asked to do."""
+"""What `evaluate`, `select` or `compare` was asked to do."""
 
 import dataclasses
+import math
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jaxmdp._src.cli import outputs
-from jaxmdp._src.cli.options import MethodName, ObjectiveName
+from jaxmdp._src.cli.options import GuaranteeName, MethodName, ObjectiveName, SamplerName
 from jaxmdp._src.plot import figures
 
 
@@ -13,29 +15,53 @@ from jaxmdp._src.plot import figures
 class Request:
     """The commands' own parameters, as `options.py` describes them."""
 
-    selecting: bool
+    question: Literal["evaluate", "select", "compare"]
     model: str
     policies: list[str] | None
     method: MethodName
+    sampler: SamplerName | None
+    guarantee: GuaranteeName
     epsilon: float | None
     delta: float
     seed: int
     settings: list[str] | None
     objective: ObjectiveName | None
     minimize: bool
+    metric: str | None
     restart: bool
     discount: float | None
     max_episode_steps: int | None
-    states: bool
-    save_policy: Path | None
     as_json: bool
     output: Path | None
     plot: Path | None
     max_copies: int | None
     max_depth: int | None
+    max_seconds: float | None
     checkpoint: Path | None
-    cache: Path | None
+    states: bool = False
+    save_policy: Path | None = None
+    cache: Path | None = None
     all_policies: bool = False
+    constraints: list[str] | None = None
+    tolerance: float | None = None
+    baseline: str | None = None
+
+    @property
+    def selecting(self) -> bool:
+        return self.question == "select"
+
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The constraints, as `(low, high)` for each metric that has any."""
+        limits: dict[str, tuple[float, float]] = {}
+        for text in self.constraints or ():
+            name, sign, value = _constraint(text)
+            low, high = limits.get(name, (-math.inf, math.inf))
+            ends = (low, min(high, value)) if sign == "<=" else (max(low, value), high)
+            if ends[0] >= ends[1]:
+                raise ValueError(f"the constraints on {name!r} leave no room between")
+            limits[name] = ends
+        return limits
 
     @property
     def horizon(self) -> dict[str, Any]:
@@ -43,8 +69,12 @@ class Request:
         both = {"discount": self.discount, "max_episode_steps": self.max_episode_steps}
         return {name: value for name, value in both.items() if value is not None}
 
-    def check_files(self) -> None:
-        """Raises now if a result could not be saved later."""
+    def check(self) -> None:
+        """Raises now if the flags clash, or a result could not be saved later."""
+        if not self.limits and self.tolerance is not None:
+            raise ValueError("--tolerance applies to a --constraint, and there is none")
+        if self.sampler is not None and self.method == MethodName.EXACT:
+            raise ValueError("--method exact draws no samples; leave out --sampler")
         outputs.check_suffix("--output", self.output, (".csv", ".json"))
         # Only CSV holds the actions by step that are best under a time limit.
         forms = (".csv",) if self.max_episode_steps else (".csv", ".json", ".npy")
@@ -61,3 +91,14 @@ class Request:
             },
             outputs.input_files([self.model, *(self.policies or ())], self.settings),
         )
+
+
+def _constraint(text: str) -> tuple[str, str, float]:
+    number = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+    match = re.fullmatch(rf"\s*(.+?)\s*([<>]=)\s*({number})\s*", text)
+    if match is None or not math.isfinite(float(match[3])):
+        raise ValueError(
+            "--constraint takes 'NAME<=VALUE' or 'NAME>=VALUE', in quotes to keep the "
+            f"sign from the shell and with a number such as 0.05, not {text!r}"
+        )
+    return match[1], match[2], float(match[3])

@@ -20,10 +20,17 @@ def inspect(
 
     with terminal.results_only():
         problem = sources.load_model(model, settings, restart=restart)
+        if traits.is_env(problem):
+            raise ValueError(
+                f"inspect is for tables and MDPs, and {model} is an Env; use evaluate"
+            )
+        if traits.spec_of(problem).reward_shape:
+            raise ValueError("inspect needs a step that returns one reward")
         judged = traits.choose_objective(problem, objective)
         batch, names = sources.load_policies(
             problem, policies, seed=seed, objective=judged, minimize=minimize
         )
+        sources.require_arrays("inspect", batch)
         assert max_depth is not None
         facts = inspection.examine(problem, batch, names, seed, max_depth)
     if as_json:

@@ -1,0 +1,167 @@
+"""The `--policy` options that give `Policies`, and arrays as `Policies` and back."""
+
+import dataclasses
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmdp._src.base import wording
+from jaxmdp._src.chains.listed import INDEX, Listed, listing
+from jaxmdp._src.chains.networks import Networks, tabulate
+from jaxmdp._src.cli.user_code import load_object, python_file
+from jaxmdp._src.exact.horizons import is_schedule
+from jaxmdp._src.models.functions import Policies, is_array, members_of
+from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.policies import as_stack, check_action, check_policies
+from jaxmdp._src.zoo.problem import Problem
+
+Named = tuple[list[Policies], list[str]]
+
+
+def for_env(problem: Problem, specs: Sequence[str] | None) -> Named:
+    """One batch for an `Env`, in the order given."""
+    if problem.policies is not None and not members_of(problem.policies):
+        raise ValueError("the policies of an Env must be Policies, or a list of them")
+    known = [] if problem.policies is None else _own(problem)[1]
+    specs = specs or ["own" if known else "uniform"]
+    parts = []
+    for is_own, run in itertools.groupby(specs, lambda spec: spec in known):
+        if is_own:
+            parts.append(own(problem, list(run)))
+        else:
+            parts += [_general(problem, spec, known) for spec in run]
+    members, names = zip(*parts, strict=True)
+    return list(itertools.chain(*members)), list(itertools.chain(*names))
+
+
+def _general(problem: Problem, spec: str, known: list[str]) -> Named:
+    count = getattr(problem.mdp.step, "num_actions", None)
+    if spec == "own" and known:
+        return _own(problem)
+    if python_file(spec) is not None:
+        return from_file(spec)
+    if spec == "uniform" and count:
+        uniform = Policies(lambda key, *_: jax.random.randint(key, (), 0, count), None)
+        return [uniform], [spec]
+    others = f", or one of its own ({wording.listed(known, 16)})" if known else ""
+    raise ValueError(
+        f"this Env has no policy {spec!r}; give Policies with --policy file.py:name"
+        + others
+    )
+
+
+def from_file(spec: str) -> Named:
+    """What `file.py:name` gives. Policies without names take that one."""
+    found = load_object(spec, None)
+    if not (members := members_of(found)):
+        raise ValueError(
+            f"{spec} gives {type(found).__name__}, but --policy needs "
+            "jaxmdp.Policies(act, weights), or a list of them"
+        )
+    return _named(members, spec.rpartition(":")[2])
+
+
+def own(problem: Problem, specs: list[str]) -> Named | None:
+    """The problem's own `Policies` of these names, or None if it lacks one."""
+    members, names = _own(problem)
+    if specs == ["own"]:
+        return members, names
+    if not set(specs) <= set(names):
+        return None
+    places = [(x, row) for x in members for row in range(_count(x))]
+    chosen = [places[names.index(spec)] for spec in specs]
+    # Neighbours that share a function stay one member, which is compiled once.
+    runs = itertools.groupby(chosen, lambda place: place[0])
+    return [x for member, run in runs for x in _rows(member, [r for _, r in run])], specs
+
+
+def _own(problem: Problem) -> Named:
+    members, names = _named(members_of(problem.policies), "policy")
+    if problem.policy_names is None:
+        return members, names
+    if (count := len(problem.policy_names)) != len(names):
+        raise ValueError(f"there are {count} policy_names for {len(names)} policies")
+    return members, list(map(str, problem.policy_names))
+
+
+def _named(given: list[Policies], stem: str) -> Named:
+    members = list(map(_with_arrays, given))
+    counts, names = list(map(_count, members)), list[str]()
+    for member, count in zip(members, counts, strict=True):
+        if member.names is not None and len(member.names) != count:
+            raise ValueError(f"there are {count} policies but {len(member.names)} names")
+        names += member.names or [
+            f"{stem}-{len(names) + row + 1}" if sum(counts) > 1 else stem
+            for row in range(count)
+        ]
+    return members, names
+
+
+def _with_arrays(member: Policies) -> Policies:
+    weights = member.weights
+    listed = isinstance(weights, list | tuple | range) and weights
+    if listed and all(isinstance(x, numbers.Number) for x in weights):
+        return dataclasses.replace(member, weights=np.asarray(weights))
+    return member
+
+
+def _count(member: Policies) -> int:
+    arrays = list(filter(is_array, jax.tree.leaves(member.weights)))
+    return as_stack(arrays, "weights")[1] if arrays else 1
+
+
+def _rows(member: Policies, rows: list[int]) -> list[Policies]:
+    if not any(map(is_array, jax.tree.leaves(member.weights))):
+        return [member] * len(rows)
+    weights = jax.tree.map(
+        lambda leaf: leaf[np.array(rows)] if is_array(leaf) else leaf, member.weights
+    )
+    return [dataclasses.replace(member, weights=weights, names=None)]
+
+
+def listed(mdp: MDP, members: list[Policies]) -> Any:
+    """Their actions `[P, S]`, unless they draw random numbers or have a memory."""
+    actor = Networks.of(members, INDEX)
+    check_action(actor.action)
+    if not actor.deterministic:
+        return members
+    sizes = Listed(**listing(mdp, reward_shape=(), episodic=False))
+    return check_policies(mdp, np.asarray(tabulate(actor, sizes)))[0]
+
+
+def require_arrays(who: str, batch: Any) -> None:
+    """Refuses the `Policies` that `listed` left as they were."""
+    if members_of(batch):
+        raise ValueError(
+            f"{who} cannot take Policies that use their key or have a memory; give "
+            "their probabilities in a file, or sample a JAX model with --sampler auto"
+        )
+
+
+def as_functions(batches: list[Any]) -> list[Policies]:
+    """One list of `Policies`, from batches of any form over listed states."""
+    return [x for batch in batches for x in members_of(batch) or [_function(batch)]]
+
+
+def _function(batch: Any) -> Policies:
+    if is_schedule(batch):
+        return Policies(_by_step, batch, memory=np.int32(0))
+    return Policies(_by_state if batch.ndim == 2 else _by_chance, batch)
+
+
+def _by_state(key: Array, state: Array, actions: Array) -> Array:
+    return actions[state].astype(jnp.int32)
+
+
+def _by_chance(key: Array, state: Array, chances: Array) -> Array:
+    return jax.random.categorical(key, jnp.log(chances[state])).astype(jnp.int32)
+
+
+def _by_step(key: Array, state: Array, actions: Array, step: Array) -> Any:
+    return actions[step, state].astype(jnp.int32), step + 1
