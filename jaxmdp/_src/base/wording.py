@@ -2,7 +2,6 @@
 
 import decimal
 import math
-import re
 from collections.abc import Sequence
 
 UNDEFINED = "-"
@@ -20,11 +19,6 @@ def listed(names: Sequence[str], most: int = 3) -> str:
     """Such as "a, b, c and 4 more"."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-def with_flags(message: str) -> str:
-    """A message of the library, with its budgets spelled as the commands' flags."""
-    return re.sub(r"(?<![\w'])max_(depth|copies)\b", r"--max-\1", message)
 
 
 def exact_text(value: float) -> str:

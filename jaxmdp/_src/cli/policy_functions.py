@@ -78,7 +78,9 @@ def own(problem: Problem, specs: list[str]) -> Named | None:
     chosen = [places[names.index(spec)] for spec in specs]
     # Neighbours that share a function stay one member, which is compiled once.
     runs = itertools.groupby(chosen, lambda place: place[0])
-    return [x for member, run in runs for x in _rows(member, [r for _, r in run])], specs
+    return [
+        x for member, run in runs for x in _rows(member, [r for _, r in run])
+    ], specs
 
 
 def _own(problem: Problem) -> Named:
@@ -95,7 +97,9 @@ def _named(given: list[Policies], stem: str) -> Named:
     counts, names = list(map(_count, members)), list[str]()
     for member, count in zip(members, counts, strict=True):
         if member.names is not None and len(member.names) != count:
-            raise ValueError(f"there are {count} policies but {len(member.names)} names")
+            raise ValueError(
+                f"there are {count} policies but {len(member.names)} names"
+            )
         names += member.names or [
             f"{stem}-{len(names) + row + 1}" if sum(counts) > 1 else stem
             for row in range(count)

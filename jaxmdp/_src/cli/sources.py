@@ -13,8 +13,8 @@ from jaxmdp import io
 from jaxmdp._src.base import wording
 from jaxmdp._src.base.extras import import_extra
 from jaxmdp._src.cli import terminal, traits
-from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.policy_functions import require_arrays
+from jaxmdp._src.cli.policy_sources import load_policies
 from jaxmdp._src.cli.user_code import load_object, parse_settings, python_file
 from jaxmdp._src.io.labels import labels_of
 from jaxmdp._src.models.functions import Policies
@@ -30,31 +30,32 @@ def load_model(
     settings: Sequence[str] | None,
     *,
     restart: bool = False,
-    cut: bool = False,
+    limit: int | None = None,
     tell: bool = False,
 ) -> Problem:
     """The problem that MODEL names, given the `--set` options as they were typed.
 
-    `cut` says that the user has set a time limit, and needs no notice about one.
+    `limit` is the user's time limit, which an `Env` takes in place of its own.
     `tell` asks for a note on how a file was read.
     """
     options = parse_settings(settings)
     if spec.startswith("gym:"):
-        return Problem(mdp=_from_gymnasium(spec.removeprefix("gym:"), options, cut))
+        name = spec.removeprefix("gym:")
+        return Problem(mdp=_from_gymnasium(name, options, bool(limit)))
     built_in = spec in catalogue.names()
     is_gymnax = spec.startswith("gymnax:")
     if not (built_in or is_gymnax) and python_file(spec) is None:
         return Problem(mdp=_from_file(spec, options, restart, tell))
     if restart:
         raise ValueError(f"--restart is for model files, and {spec} is not one")
-    if built_in:
-        return catalogue.make(spec, **options)
     if is_gymnax:
-        return _from_gymnax(spec.removeprefix("gymnax:"), options)
-    found = load_object(spec, settings)
-    return traits.check(
-        spec, found if isinstance(found, Problem) else Problem(mdp=found)
-    )
+        return _from_gymnax(spec.removeprefix("gymnax:"), options, limit)
+    found = catalogue.make(spec, **options) if built_in else load_object(spec, settings)
+    problem = found if isinstance(found, Problem) else Problem(mdp=found)
+    if limit is not None and traits.is_env(problem):
+        env = dataclasses.replace(problem.mdp, max_episode_steps=limit)
+        return dataclasses.replace(problem, mdp=env)
+    return problem if built_in else traits.check(spec, problem)
 
 
 def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP:
@@ -76,7 +77,7 @@ def _from_gymnasium(name: str, options: dict[str, Any], cut: bool) -> TabularMDP
     return mdp
 
 
-def _from_gymnax(name: str, options: dict[str, Any]) -> Problem:
+def _from_gymnax(name: str, options: dict[str, Any], limit: int | None) -> Problem:
     gymnax = import_extra("gymnax", extra="gymnax")
     if name not in gymnax.registered_envs:
         near = difflib.get_close_matches(name, gymnax.registered_envs, 1)
@@ -99,6 +100,8 @@ def _from_gymnax(name: str, options: dict[str, Any]) -> Problem:
             kind = f"numbers of shape {shape}" if shape else "a number"
             raise ValueError(f"--set {key} must be {kind}, not {value!r}")
         params = params.replace(**{key: np.asarray(value) if shape else value})
+    if limit is not None:
+        bounds["max_episode_steps"] = limit
     actions = env.action_space(params)
     return Problem(
         mdp=io.from_gymnax(env, params, **bounds),

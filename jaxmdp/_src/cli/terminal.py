@@ -95,7 +95,7 @@ def strict_json(document: Any) -> str:
 
 
 @contextlib.contextmanager
-def progress(description: str) -> Iterator[Callable[[float, str], None]]:
+def progress(description: str) -> Iterator[Callable[[float | None, str], None]]:
     """A bar that gives `update(share done, detail)`. It shows only on a terminal."""
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -108,5 +108,5 @@ def progress(description: str) -> Iterator[Callable[[float, str], None]]:
     ) as bar:
         task = bar.add_task(description, total=None, detail="")
         yield lambda done, detail: bar.update(
-            task, total=1, completed=done, detail=detail
+            task, total=None if done is None else 1, completed=done, detail=detail
         )

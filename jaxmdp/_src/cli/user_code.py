@@ -124,7 +124,10 @@ def locating_faults() -> Iterator[None]:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
         # JAX follows its first line with a page of advice.
         what = ": ".join([type(error).__name__, *text.strip().splitlines()[:1]])
-        where = place or f"while running {' or '.join(str(_short(path)) for path in _loaded)}"
+        where = (
+            place
+            or f"while running {' or '.join(str(_short(path)) for path in _loaded)}"
+        )
         advice = [
             " ".join(note.split())
             for note in getattr(error, "__notes__", ())

@@ -24,10 +24,14 @@ def interval_figure(
     title: str,
     quantity: str,
     confidence: str,
+    panel: Any = None,
 ) -> "Figure":
-    """One row for each policy, from the top. `estimates` is (value, lower, upper)."""
+    """One row for each policy, from the top. `estimates` is (value, lower, upper).
+
+    It is drawn on a new figure, or on `panel`, one of `panels`.
+    """
     named = len(names) <= _MOST_NAMES
-    figure = new_figure(7.0, 1.6 + 0.24 * len(names) if named else 7.0)
+    figure: Figure = panel or new_figure(7.0, _height(len(names)))
     axes = figure.subplots()
     rows, size = np.arange(len(names)) + 1, 5 if named else 2
     if exact is not None:
@@ -48,6 +52,16 @@ def interval_figure(
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
+
+
+def panels(count: int, rows: int) -> tuple["Figure", list[Any]]:
+    """A figure, and its parts from the top, each with room for so many policies."""
+    figure = new_figure(7.0, count * _height(rows))
+    return figure, list(np.ravel(figure.subfigures(count)))
+
+
+def _height(rows: int) -> float:
+    return 1.6 + 0.24 * rows if rows <= _MOST_NAMES else 7.0
 
 
 def _intervals(

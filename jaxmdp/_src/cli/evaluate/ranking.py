@@ -1,4 +1,4 @@
-"""Carrying out `evaluate` and `select`."""
+"""Carrying out `evaluate`, `select` and `compare`."""
 
 import dataclasses
 import itertools
@@ -13,12 +13,20 @@ from jaxmdp import exact, io
 from jaxmdp._src.base import wording
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.cli import sources, terminal, traits
-from jaxmdp._src.cli.evaluate import display, sampled, states
+from jaxmdp._src.cli.evaluate import (
+    choices,
+    display,
+    drawing,
+    messages,
+    sampled,
+    states,
+)
 from jaxmdp._src.cli.evaluate.report import FIGURES, Report, exact_columns
 from jaxmdp._src.cli.evaluate.request import Request
-from jaxmdp._src.cli.options import MethodName, ObjectiveName
+from jaxmdp._src.cli.options import MethodName
 from jaxmdp._src.cli.policy_sources import own_policies
 from jaxmdp._src.cli.traits import model_of
+from jaxmdp._src.evaluation.metrics import labels_of
 from jaxmdp._src.io.reading import CostWarning
 from jaxmdp._src.zoo.problem import Problem
 
@@ -32,13 +40,15 @@ def rank(request: Request) -> None:
             print(report.as_json())
         else:
             display.show(report)
+        for note in report.notes:
+            terminal.note(note)
         _note_endless(report)
         _note_disagreement(report)
     finally:  # A pipe into `head` may close early.
         if request.output is not None:
             report.save(request.output)
         if request.plot is not None:
-            display.plot(report, request.plot)
+            drawing.save(report, request.plot)
     if report.shortfall is not None:
         terminal.incomplete(report.shortfall)
         raise typer.Exit(terminal.INCOMPLETE)
@@ -51,19 +61,20 @@ def _compute(request: Request) -> Report:
         request.model,
         request.settings,
         restart=request.restart,
-        cut=bool(request.max_episode_steps),
+        limit=request.max_episode_steps,
         tell=not request.as_json,
     )
-    method = _choose_method(request, problem)
-    objective = _choose_objective(request, problem)
+    if traits.is_env(problem):  # Only its policies tell how to trace its step.
+        batch, names = sources.load_policies(problem, request.policies)
+        problem = dataclasses.replace(problem, policies=batch, policy_names=names)
+    objective = choices.objective(request, problem)
     task = {"objective": objective, "minimize": request.minimize, **request.horizon}
-    batch, names = sources.load_policies(
-        problem, request.policies, seed=request.seed, **task
-    )
-    if request.save_policy is not None:
-        best = sources.load_policies(problem, ["optimal"], **task)[0]
-        io.save_policy(request.save_policy, best[0], model_of(problem))
-        terminal.note(f"saved the optimal policy in {request.save_policy}")
+    if not traits.is_env(problem):
+        batch, names = sources.load_policies(
+            problem, request.policies, seed=request.seed, **task
+        )
+    method, spec = choices.method(request, problem, batch), traits.spec_of(problem)
+    metrics = labels_of(spec) if spec.reward_shape else []
     report = Report(
         request=request,
         method=method.value,
@@ -71,9 +82,18 @@ def _compute(request: Request) -> Report:
         continuous_time=traits.in_continuous_time(problem),
         names=names,
         columns={},
+        metrics=metrics,
+        metric=choices.metric(request, list(map(str, metrics))),
+        baseline=choices.baseline(request, names),
+        time_limit=request.max_episode_steps or spec.time_limit,
     )
+    if request.save_policy is not None:
+        best = sources.load_policies(problem, ["optimal"], **task)[0]
+        io.save_policy(request.save_policy, best[0], model_of(problem))
+        terminal.note(f"saved the optimal policy in {request.save_policy}")
     if method != MethodName.CFTP or request.states:
-        report = _solve(report, problem, batch)
+        solve = _solve_env if traits.is_env(problem) else _solve
+        report = solve(report, problem, batch)
     if method == MethodName.EXACT:
         return _with_best(report) if request.selecting else report
     compared = FIGURES if method == MethodName.BOTH else ()
@@ -82,46 +102,22 @@ def _compute(request: Request) -> Report:
     return dataclasses.replace(report, columns=report.columns | solved)
 
 
-def _choose_method(request: Request, problem: Problem) -> MethodName:
-    """The method to use. Raises if a file that was named would go unused."""
-    method, stored = request.method, traits.is_stored(problem)
-    if method == MethodName.AUTO:
-        method = MethodName.EXACT if traits.is_table(problem) else MethodName.CFTP
-    if request.horizon and method != MethodName.EXACT:
-        raise ValueError("--discount and --max-episode-steps need --method exact")
-    if request.cache is not None and not stored:
-        raise ValueError(
-            "--cache is for a SampleMatrix; this model resumes with --checkpoint"
-        )
-    if request.checkpoint is not None and stored:
-        raise ValueError("a SampleMatrix resumes with --cache, not --checkpoint")
-    if method == MethodName.EXACT and (request.cache or request.checkpoint):
-        raise ValueError(
-            "the exact method has no progress to save; add --method cftp to sample"
-        )
-    return method
-
-
-def _choose_objective(request: Request, problem: Problem) -> str:
-    if not request.horizon:
-        return traits.choose_objective(problem, request.objective)
-    if request.objective == ObjectiveName.STEP:
-        raise ValueError(
-            "--discount and --max-episode-steps ask for a return, and --objective step "
-            "for the reward per step; give one or the other"
-        )
-    if traits.in_continuous_time(problem):
-        raise ValueError("a model in continuous time has no steps to discount or cut")
-    return "episode"
+def _solve_env(report: Report, problem: Problem, batch: Any) -> Report:
+    with messages.as_flags():
+        values = exact.evaluate(problem.mdp, batch, discount=report.request.discount)
+    return dataclasses.replace(report, columns=exact_columns(report, values))
 
 
 def _solve(report: Report, problem: Problem, batch: Any) -> Report:
     """`report` with all that comes from the table."""
     request = report.request
+    who = "--states" if report.method == "cftp" else "the exact method"
+    sources.require_arrays(who, batch)
+    if report.metrics:
+        raise ValueError(f"{who} needs a table, and a table has only one reward")
     try:
         table = problem.table()
     except ValueError as error:
-        who = "--states" if report.method == "cftp" else "the exact method"
         raise ValueError(f"{who} needs a table, but {error}") from error
     if not traits.is_listed(problem):
         actions = _own_indices(problem, batch)
@@ -145,7 +141,7 @@ def _solve(report: Report, problem: Problem, batch: Any) -> Report:
                 itertools.chain(*batches), values.stationary, strict=True
             )
         ]
-    columns = exact_columns(values, report.objective)
+    columns = exact_columns(report, values)
     return dataclasses.replace(
         report, columns=columns, by_state=by_state, rewarded=not endless
     )
@@ -162,7 +158,10 @@ def _own_indices(problem: Problem, batch: Any) -> Any:
 
 
 def _with_best(report: Report) -> Report:
-    best = report.ranked()[0]
+    safe = report.safety()
+    best = next((index for index in report.ranked() if safe[index]), None)
+    if best is None:
+        return report
     if report.columns["status"][best] == Status.NEVER_FINISHES:
         raise ValueError(
             "no policy is sure to finish its episodes; use --objective step"

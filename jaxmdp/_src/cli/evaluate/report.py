@@ -1,8 +1,9 @@
-"""The results of `evaluate` and `select`, and their forms as JSON and CSV."""
+"""The results of `evaluate`, `select` and `compare`, and their forms as JSON and CSV."""
 
 import csv
 import dataclasses
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,20 @@ from jaxmdp._src.cli.evaluate.request import Request
 from jaxmdp._src.io.csv.cells import as_cell
 
 Columns = dict[str, NDArray[Any]]
-"""One array `[P]` for each key of a policy's JSON entry, but its name."""
+"""One array `[P]` for each key of a policy's JSON entry, but its name.
+
+With M metrics, the figures that come from rewards are `[P, M]`.
+"""
 
 FIGURES = {
+    "difference": ("difference_lower", "difference_upper"),
     "gain": ("lower", "upper"),
     "episode_return": ("episode_return_lower", "episode_return_upper"),
     "episode_length": ("episode_length_lower", "episode_length_upper"),
 }
 """Each figure, with the ends of its interval."""
+
+_ROUNDING = 1e-12
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,49 +43,111 @@ class Report:
     continuous_time: bool
     names: list[str]
     columns: Columns
+    metrics: list[Any]  # Names, or a vector reward's indices. Empty for one reward.
+    metric: int  # The one that ranks.
+    baseline: int | None
+    time_limit: int | None
+    sampler: str | None = None
     by_state: list[dict[str, Any]] | None = None  # From `states.describe`.
     rewarded: bool = True
-    epsilon: float | None = None
+    epsilon: Any = None  # A number, or a dict by metric.
     best: int | None = None
     num_calls: int | None = None
+    notes: tuple[str, ...] = ()
     shortfall: str | None = None  # Why the run was cut short, if it was.
 
     @property
-    def figure(self) -> str:
-        """The column that policies are ranked by."""
+    def value(self) -> str:
+        """The column of the objective."""
         return "gain" if self.objective == "step" else "episode_return"
+
+    @property
+    def figure(self) -> str:
+        """The column that policies are ranked by, and that epsilon applies to."""
+        return self.value if self.baseline is None else "difference"
 
     @property
     def sampled(self) -> bool:
         """Whether the figures are estimates."""
         return self.method != "exact"
 
+    @property
+    def guarantee(self) -> str:
+        return self.request.guarantee.value if self.sampled else "exact"
+
+    @property
+    def limits(self) -> dict[int, tuple[float, float]]:
+        """The constraints, by each metric's index."""
+        names = list(map(str, self.metrics))
+        return {names.index(name): ends for name, ends in self.request.limits.items()}
+
+    def column(self, key: str, metric: int | None = None) -> NDArray[Any]:
+        """`[P]`, for one metric; by default the one that ranks."""
+        values = self.columns[key]
+        at = self.metric if metric is None else metric
+        return values[:, at] if values.ndim > 1 else values
+
+    def precision(self, metric: int) -> float | None:
+        """The epsilon that was asked of a metric, if any was."""
+        if isinstance(self.epsilon, dict):
+            return self.epsilon.get(self.metrics[metric])
+        alone = self.request.selecting or self.request.metric is not None
+        return None if alone and metric != self.metric else self.epsilon
+
     def ranked(self) -> list[int]:
         """The policies, best first. Those without a finite figure come last."""
-        values = self.columns[self.figure]
+        values = self.column(self.figure)
         costs = values if self.request.minimize else -values
         known = np.isfinite(costs) & (self.columns["status"] != Status.NEVER_FINISHES)
         order = np.argsort(np.where(known, costs, np.inf), kind="stable")
         return sorted(order.tolist(), key=lambda index: index != self.best)
 
-    def agreement(self) -> list[bool | None]:
-        """Whether each exact value lies in its interval. None if there is no value."""
-        exact = self.columns[f"exact_{self.figure}"]
-        lower, upper = (self.columns[key] for key in FIGURES[self.figure])
-        # A solver's own rounding can put a value just outside the reward range.
-        inside = np.isclose(np.clip(exact, lower, upper), exact, rtol=1e-12, atol=0)
-        known = ~np.isnan(exact) & (self.columns["status"] != Status.NEVER_FINISHES)
-        known &= ~(np.isnan(lower) | np.isnan(upper))
+    def safety(self) -> list[bool | None]:
+        """Whether each policy meets the constraints. None if its intervals allow both."""
+        inside, outside = np.array([[True], [False]]).repeat(len(self.names), 1)
+        for metric, (low, high) in self.limits.items():
+            lower, upper = (self.column(key, metric) for key in FIGURES[self.value])
+            slack = (
+                _ROUNDING * np.abs(np.nan_to_num(upper, posinf=0)) * (lower == upper)
+            )
+            inside &= (lower >= low - slack) & (upper <= high + slack)
+            outside |= (upper < low) | (lower > high)
+        if self.best is not None:
+            inside[self.best] = True
         return [
-            bool(x) if sure else None for x, sure in zip(inside, known, strict=True)
+            bool(safe) if safe or unsafe else None
+            for safe, unsafe in zip(inside, outside, strict=True)
         ]
+
+    def agreement(self) -> list[bool | None]:
+        """Whether each policy's exact values lie in their intervals. None if unknown."""
+        exact, lower, upper = (
+            self.columns[key].reshape(len(self.names), -1)
+            for key in (f"exact_{self.figure}", *FIGURES[self.figure])
+        )
+        # A solver's own rounding can put a value just outside the reward range.
+        inside = np.isclose(np.clip(exact, lower, upper), exact, rtol=_ROUNDING, atol=0)
+        unknown = np.isnan(exact) | np.isnan(lower) | np.isnan(upper)
+        unknown[self.columns["status"] == Status.NEVER_FINISHES] = True
+        verdicts = zip((inside | unknown).all(1), unknown.all(1), strict=True)
+        return [None if blank else bool(agrees) for agrees, blank in verdicts]
 
     def entries(self) -> list[dict[str, Any]]:
         """One dictionary for each policy."""
-        columns = {key: column.tolist() for key, column in self.columns.items()}
+        # A discounted run tells no gain.
+        columns: dict[str, Any] = dict.fromkeys(
+            ("gain", *FIGURES["gain"]), [None] * len(self.names)
+        )
+        for key, column in self.columns.items():
+            columns[key] = column.tolist()
+            if column.ndim > 1:
+                names = list(map(str, self.metrics))
+                columns[key] = [dict(zip(names, x, strict=True)) for x in columns[key]]
         columns["status"] = [Status(code).name.lower() for code in columns["status"]]
         if self.method == "both":
             columns["agrees"] = self.agreement()
+        if self.limits:
+            columns["safe"] = self.safety()
         return [
             {"name": name}
             | {key: column[index] for key, column in columns.items()}
@@ -92,12 +161,22 @@ class Report:
         document: dict[str, Any] = {
             "schema": 1,
             "method": self.method,
+            "sampler": self.sampler,
+            "guarantee": self.guarantee,
             "model": request.model,
             "objective": self.objective,
             "minimize": request.minimize,
             "continuous_time": self.continuous_time,
             **request.horizon,
         }
+        if self.metrics:
+            document["metric"] = str(self.metrics[self.metric])
+        if self.baseline is not None:
+            document["baseline"] = self.names[self.baseline]
+        if self.limits:
+            document["constraints"] = request.limits
+            undecided = self.best is None and self.shortfall is not None
+            document["safe"] = None if undecided else self.best is not None
         if self.method == "both":
             document["agrees"] = False not in self.agreement()
         if self.sampled:
@@ -106,6 +185,7 @@ class Report:
                 "delta": request.delta,
                 "seed": request.seed,
                 "all_policies": request.all_policies,
+                "num_steps": int(self.columns["num_steps"].sum()),
             }
         if self.num_calls is not None:
             document["num_calls"] = self.num_calls
@@ -122,9 +202,17 @@ class Report:
             entry.pop("absorption", None)
             for state, share in entry.pop("stationary", {}).items():
                 entry[f"stationary {state}"] = share
+            for key, value in list(entry.items()):
+                if isinstance(entry.pop(key), dict):
+                    entry |= {f"{key}[{name}]": x for name, x in value.items()}
+                else:
+                    entry[key] = value
             entry |= {key: None for key, value in entry.items() if value != value}
             if self.request.selecting:
                 entry["best"] = int(index == self.best)
+            if self.sampled:  # Last, for those who read the columns by position.
+                entry["num_steps"] = entry.pop("num_steps")
+            entry |= {"sampler": self.sampler, "guarantee": self.guarantee}
         writer = csv.DictWriter(text, entries[0])
         writer.writeheader()
         writer.writerows(entries)
@@ -137,22 +225,52 @@ class Report:
             file.write(text.encode())
 
 
-def exact_columns(values: Any, objective: str) -> Columns:
+def _as_array(figure: Any, metrics: list[Any]) -> NDArray[Any]:
+    if isinstance(figure, Mapping):
+        return np.stack([figure[name] for name in metrics], 1)
+    return np.asarray(figure)
+
+
+def exact_columns(report: Report, values: Any) -> Columns:
     """The columns of `exact.evaluate`'s result: each interval is one point."""
     columns: Columns = {}
     for figure, ends in FIGURES.items():
-        if (column := getattr(values, figure)) is not None:
-            columns |= dict.fromkeys((figure, *ends), np.asarray(column) + 0.0)
-    status = np.full(len(values.gain), Status.OK)
-    if objective == "episode":
-        status[np.isnan(values.episode_return)] = Status.NEVER_FINISHES
+        if (column := getattr(values, figure, None)) is not None:
+            points = _as_array(column, report.metrics) + 0.0
+            columns |= dict.fromkeys((figure, *ends), points)
+    status = np.full(len(report.names), Status.OK)
+    if report.objective == "episode":
+        returns = columns["episode_return"].reshape(len(status), -1)
+        status[np.isnan(returns).all(1)] = Status.NEVER_FINISHES
     if values.truncated is not None:
         columns["truncated"] = values.truncated
-    return columns | {"num_copies": np.zeros_like(status), "status": status}
+    columns |= {"num_copies": np.zeros_like(status), "status": status}
+    return columns | _differences(report, columns)
 
 
-def sampled_columns(evaluation: Any) -> Columns:
-    """The columns of an `Evaluation`."""
+def sampled_columns(report: Report, result: Any) -> Columns:
+    """The columns of an `Evaluation`, a `Selection` or a `Comparison`."""
+    own = getattr(result, "evaluation", result)
     keys = [key for figure, ends in FIGURES.items() for key in (figure, *ends)]
-    found = {key: getattr(evaluation, key) for key in (*keys, "num_copies", "status")}
-    return {key: np.asarray(value) for key, value in found.items() if value is not None}
+    keys += ["truncated"] * bool(report.time_limit)
+    found = {key: getattr(own, key, None) for key in (*keys, "num_copies", "status")}
+    if paired := hasattr(result, "baseline"):
+        triple = result.difference, result.lower, result.upper
+        found |= zip(("difference", *FIGURES["difference"]), triple, strict=True)
+        found["status"] = result.status
+    found["num_steps"] = own.num_steps
+    columns = {
+        k: _as_array(x, report.metrics) for k, x in found.items() if x is not None
+    }
+    return columns if paired else columns | _differences(report, columns)
+
+
+def _differences(report: Report, columns: Columns) -> Columns:
+    """From the policies' own intervals, which all hold at once."""
+    if (at := report.baseline) is None:
+        return {}
+    value, lower, upper = (columns[k] for k in (report.value, *FIGURES[report.value]))
+    with np.errstate(invalid="ignore"):
+        triple = np.array([value - value[at], lower - upper[at], upper - lower[at]])
+    triple[:, at] = 0
+    return dict(zip(("difference", *FIGURES["difference"]), triple, strict=True))

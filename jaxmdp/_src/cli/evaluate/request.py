@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jaxmdp._src.cli import outputs
-from jaxmdp._src.cli.options import GuaranteeName, MethodName, ObjectiveName, SamplerName
+from jaxmdp._src.cli.options import (
+    GuaranteeName,
+    MethodName,
+    ObjectiveName,
+    SamplerName,
+)
 from jaxmdp._src.plot import figures
 
 

@@ -13,7 +13,7 @@ from jaxmdp._src.apprenticeship.logs import count_steps, logged_features
 from jaxmdp._src.apprenticeship.mwal import mwal
 from jaxmdp._src.apprenticeship.program import weakly_communicating
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import sources, terminal
+from jaxmdp._src.cli import sources, terminal, traits
 from jaxmdp._src.cli.imitate.lesson import Lesson, Solver
 from jaxmdp._src.models.table import TabularMDP
 from jaxmdp._src.zoo.problem import Problem
@@ -65,6 +65,10 @@ def learn(lesson: Lesson) -> Outcome:
         problem = sources.load_model(
             lesson.model, lesson.settings, restart=lesson.restart
         )
+        if traits.is_env(problem):
+            raise ValueError(
+                f"imitate plans with a table, and {lesson.model} is an Env"
+            )
         try:
             mdp = problem.table()
         except ValueError as error:
@@ -115,6 +119,7 @@ def _expert_policy(lesson: Lesson, problem: Problem) -> Any:
     )
     if len(names) != 1:
         raise ValueError(f"--expert {spec} gives {len(names)} policies, not one")
+    sources.require_arrays("imitate", policies)
     return policies[0]
 
 
