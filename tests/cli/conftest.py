@@ -70,9 +70,9 @@ def refusal(run):
 
 @pytest.fixture
 def machine(tmp_path):
-    """A user's file, `machine.py`, in the folder where commands run."""
-    source = Path(__file__).with_name("machine.py").read_text()
-    (tmp_path / "machine.py").write_text(source)
+    """A user's files, in the folder where commands run."""
+    for name in ("machine.py", "systems.py"):
+        (tmp_path / name).write_text(Path(__file__).with_name(name).read_text())
 
 
 @pytest.fixture

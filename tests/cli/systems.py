@@ -15,7 +15,7 @@ def _constant(key, seen, weight):
 
 
 def toss(key, tosses, odds, params):
-    """Each toss pays 1 and ends the episode with chance `odds`: a return of 1 / odds."""
+    """A toss pays 1, and is the last with chance `odds`: a return of 1 / odds."""
     return tosses + 1, 1.0, jax.random.bernoulli(key, odds)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 pytestmark = pytest.mark.usefixtures("machine")
 
+GAME = "systems.py:game --policy systems.py:coins"
+
 
 @pytest.mark.parametrize(
     ("line", "cause"),
@@ -46,12 +48,42 @@ pytestmark = pytest.mark.usefixtures("machine")
         ("evaluate machine.py:fractional", "num_states must be"),
         ("evaluate machine.py:ordered", "needs its policies beside it"),
         ("convert machine.py:bare m.npz", "no transition table"),
+        ("convert systems.py:game m.npz", "no transition table"),
+        ("inspect systems.py:desk", "is an Env; use evaluate"),
+        ("inspect systems.py:vector", "one reward"),
+        ("imitate systems.py:desk --expert slow", "is an Env"),
+        ("evaluate systems.py:game", "give Policies with --policy file.py:name"),
+        ("evaluate systems.py:desk --policy optimal", "its own (slow, medium, fast)"),
+        ("evaluate systems.py:game --policy systems.py", "as in systems.py:name"),
+        ("evaluate systems.py:game --policy systems.py:game", "gives Env, but"),
+        ("evaluate systems.py:game --policy systems.py:uneven", "leading"),
+        (f"evaluate {GAME}", "--max-episode-steps, or pass --guarantee asymptotic"),
+        (f"evaluate {GAME} --discount 2", "--discount must lie in"),
+        (f"evaluate {GAME} --states", "this is an Env"),
+        (f"evaluate {GAME} --metric cost", "this model has one reward"),
+        (f"compare {GAME} --baseline odd", "the policies are even, rare"),
+        ("compare two-state", "two policies or more"),
+        ("compare machine.py:costly", "not a SampleMatrix"),
+        ("evaluate machine.py:costly --sampler pairs", "not a SampleMatrix"),
+        ("evaluate machine.py:costly --policy systems.py:dithers", "use their key"),
+        ("evaluate queue --policy systems.py:dithers --method exact", "use their key"),
+        ("evaluate two-state --policy systems.py:repairs", "action 1"),
+        ("evaluate machine.py:bare --discount 0.5", "count from a start"),
+        ("evaluate queue --method exact --sampler cftp", "leave out --sampler"),
+        ("evaluate queue --sampler pairs", "--sampler pairs needs --guarantee asym"),
+        ("select systems.py:desk", "--metric which to rank by: cost, lost,"),
+        ("select systems.py:desk --metric cots", "the metrics are cost, lost,"),
+        ("select systems.py:desk --constraint lots<=1", "names 'lots'"),
+        ("select systems.py:desk --constraint lost", "in quotes"),
+        ("select systems.py:desk --constraint lost<=0,5", "such as 0.05"),
+        ("select queue --constraint a<=1 --constraint a>=2", "leave no room"),
+        ("select queue --tolerance 1", "there is none"),
         ("convert queue m.txt", ".npz or .csv or .drn"),
     ],
 )
 def test_refusals(refusal, line, cause):
     assert cause in refusal(line)
-    assert [path.name for path in Path().iterdir()] == ["machine.py"]
+    assert {path.name for path in Path().iterdir()} == {"machine.py", "systems.py"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from jaxmdp._src.cli.main import app
 MODEL = {"model": "queue", "--set": None, "--restart": False}
 POLICIES = {"--policy": None, "--seed": 0, "--objective": None, "--minimize": False}
 RESULTS = {"--delta": 0.05, "--json": False, "--output": None, "--plot": None}
-SELECT = {
+SAMPLING = {
     **MODEL,
     **POLICIES,
     **RESULTS,
@@ -20,15 +20,18 @@ SELECT = {
     "--max-copies": None,
     "--max-depth": None,
     "--checkpoint": None,
-    "--cache": None,
+    "--sampler": None,
+    "--guarantee": "finite-sample",
+    "--metric": None,
+    "--max-seconds": None,
     "--discount": None,
     "--max-episode-steps": None,
-    "--states": False,
-    "--save-policy": None,
 }
+RANKING = SAMPLING | {"--cache": None, "--states": False, "--save-policy": None}
 FLAGS = {
-    "evaluate": SELECT | {"--all-policies": False},
-    "select": SELECT,
+    "evaluate": RANKING | {"--all-policies": False},
+    "select": RANKING | {"--constraint": None, "--tolerance": None},
+    "compare": SAMPLING | {"--baseline": None},
     "imitate": {
         **MODEL,
         **RESULTS,
@@ -58,9 +61,10 @@ FLAGS = {
     "models": {"--json": False},
 }
 
-HEAD = "schema method model objective minimize continuous_time"
-SAMPLED = f"{HEAD} epsilon delta seed all_policies"
+HEAD = "schema method sampler guarantee model objective minimize continuous_time"
+SAMPLED = f"{HEAD} epsilon delta seed all_policies num_steps"
 ENTRY = "name gain lower upper num_copies status"
+DRAWN = f"{ENTRY} num_steps"
 EPISODES = (
     "episode_return episode_return_lower episode_return_upper "
     "episode_length episode_length_lower episode_length_upper"
@@ -74,18 +78,29 @@ STRUCTURE = "name num_reachable num_classes periods finishes merge_depth"
 SCHEMAS = [
     ("evaluate two-state --method exact", HEAD, ENTRY),
     ("select two-state --method exact", f"{HEAD} best", ENTRY),
-    ("evaluate two-state --epsilon 0.1", SAMPLED, ENTRY),
-    ("select machine.py:costly --epsilon 0.5", f"{SAMPLED} num_calls best", ENTRY),
+    ("evaluate two-state --epsilon 0.1", SAMPLED, DRAWN),
+    ("select machine.py:costly --epsilon 0.5", f"{SAMPLED} num_calls best", DRAWN),
     ("evaluate {}", HEAD, f"{ENTRY} {EPISODES}"),
     (
         "evaluate {} --method both",
         f"{SAMPLED} agrees",
-        f"{ENTRY} {EPISODES} {EXACT} agrees",
+        f"{DRAWN} {EPISODES} {EXACT} agrees",
     ),
     (
         "evaluate {} --states --discount 0.9 --max-episode-steps 5",
         f"{HEAD} discount max_episode_steps",
         f"{ENTRY} {EPISODES} truncated stationary",
+    ),
+    (
+        "compare queue --method exact",
+        f"{HEAD} baseline",
+        f"{ENTRY} difference difference_lower difference_upper",
+    ),
+    (
+        "select systems.py:desk --method exact --set boxed=true --metric cost "
+        "--constraint lost<=1",
+        f"{HEAD} best metric constraints safe",
+        f"{ENTRY} safe",
     ),
     ("inspect {}", SIZES, STRUCTURE),
 ]
@@ -125,4 +140,10 @@ def test_the_manual_names_each_flag_and_key():
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
     keys = {key for _, top, entry in SCHEMAS for key in f"{top} {entry}".split()}
     words = set(re.findall(r"[\w-]+", manual))
-    assert {*keys, *FLAGS["evaluate"], *FLAGS} - words == set()
+    assert {
+        *keys,
+        *FLAGS["evaluate"],
+        *FLAGS["select"],
+        *FLAGS["compare"],
+        *FLAGS,
+    } - words == set()

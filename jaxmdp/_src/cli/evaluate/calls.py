@@ -39,13 +39,7 @@ class Calls:
                 self._model = _as_env(self._model, request.max_episode_steps)
                 parts = batch if isinstance(batch, list) else [batch]
                 self._batch = policy_functions.as_functions(parts)
-        self.by_cftp = not (
-            traits.is_env(problem)
-            or request.horizon
-            or members_of(batch)
-            or request.sampler in ("episodes", "pairs")
-        )
-        """Whether exact samples serve the request, as they do `--method cftp`."""
+        self.trial_steps, self.by_cftp = 0, _suits_cftp(report, problem, batch)
         pinned = self.by_cftp and request.method == MethodName.CFTP
         self._sampler = str(request.sampler or ("cftp" if pinned else "auto"))
 
@@ -84,10 +78,14 @@ class Calls:
     def trial(self, **options: Any) -> Evaluation:
         """A short evaluation, on samples of its own."""
         key = jax.random.fold_in(self._key, 1)
+        if self._report.request.checkpoint is not None:
+            options["max_seconds"] = None  # A resumed run must find the same epsilon.
         try:
-            return self._call(evaluate, key, self._shared() | options)  # type: ignore[no-any-return]
+            result: Evaluation = self._call(evaluate, key, self._shared() | options)
         except IncompleteError as error:
-            return error.result
+            result = error.result
+        self.trial_steps += int(np.sum(result.num_steps))
+        return result
 
     def _shared(self) -> dict[str, Any]:
         depth = self._report.request.max_depth
@@ -107,6 +105,17 @@ class Calls:
             "max_seconds": left if self._clock.limited else None,
         }
         return function(key, self._model, self._batch, **settled | options)
+
+
+def _suits_cftp(report: Report, problem: Problem, batch: Any) -> bool:
+    request = report.request
+    if request.horizon or request.sampler in ("episodes", "pairs"):
+        return False
+    if any(member.memory is not None for member in members_of(batch)):
+        return False
+    if traits.is_env(problem):
+        return problem.mdp.space is not None and not traits.has_episodes(problem)
+    return True
 
 
 def _started(problem: Problem) -> TabularMDP:

@@ -183,7 +183,7 @@ def _explanation(report: Report) -> list[str]:
         sentences.append("Episodes: when one ends, the next starts in the same step.")
     if report.sampled:
         sentences.append(f"Guarantee: {report.guarantee}; {_guarantee(report)}")
-        calls = report.num_calls or report.columns["num_steps"].sum()
+        calls = report.num_calls or report.num_steps
         sentences.append(f"Simulator calls: {calls:,} in all.")
     if report.method == "both":
         sentences.append(_coverage(report))

@@ -19,7 +19,7 @@ _ANY_WIDTH = 1e30
 
 
 def default(report: Report, problem: Problem, calls: Calls) -> Any:
-    """A precision of one digit that suits the figures' scale, or one for each metric."""
+    """One digit that suits the scale of the figures, or one for each metric."""
     spans = _spans(report, problem)
     alone = report.request.selecting or report.request.metric is not None
     asked = [report.metric] if alone else list(range(len(spans)))

@@ -1,4 +1,4 @@
-"""The results of `evaluate`, `select` and `compare`, and their forms as JSON and CSV."""
+"""The results of `evaluate`, `select` and `compare`, as JSON and CSV."""
 
 import csv
 import dataclasses
@@ -52,6 +52,7 @@ class Report:
     rewarded: bool = True
     epsilon: Any = None  # A number, or a dict by metric.
     best: int | None = None
+    num_steps: int = 0  # With those of the trial for the default epsilon.
     num_calls: int | None = None
     notes: tuple[str, ...] = ()
     shortfall: str | None = None  # Why the run was cut short, if it was.
@@ -103,7 +104,7 @@ class Report:
         return sorted(order.tolist(), key=lambda index: index != self.best)
 
     def safety(self) -> list[bool | None]:
-        """Whether each policy meets the constraints. None if its intervals allow both."""
+        """Whether each policy meets the constraints. None if it is unsure."""
         inside, outside = np.array([[True], [False]]).repeat(len(self.names), 1)
         for metric, (low, high) in self.limits.items():
             lower, upper = (self.column(key, metric) for key in FIGURES[self.value])
@@ -120,7 +121,7 @@ class Report:
         ]
 
     def agreement(self) -> list[bool | None]:
-        """Whether each policy's exact values lie in their intervals. None if unknown."""
+        """Whether each policy's exact values lie in its intervals, if it has any."""
         exact, lower, upper = (
             self.columns[key].reshape(len(self.names), -1)
             for key in (f"exact_{self.figure}", *FIGURES[self.figure])
@@ -185,7 +186,7 @@ class Report:
                 "delta": request.delta,
                 "seed": request.seed,
                 "all_policies": request.all_policies,
-                "num_steps": int(self.columns["num_steps"].sum()),
+                "num_steps": self.num_steps,
             }
         if self.num_calls is not None:
             document["num_calls"] = self.num_calls

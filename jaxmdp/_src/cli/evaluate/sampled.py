@@ -54,6 +54,7 @@ def run(report: Report, problem: Problem, batch: Any) -> Report:
             if not report.columns:
                 raise
             outcome["shortfall"] = "interrupted; the intervals so far are valid"
+    outcome["num_steps"] = calls.trial_steps + int(report.columns["num_steps"].sum())
     if traits.is_stored(problem):
         outcome["num_calls"] = problem.mdp.num_calls
     return dataclasses.replace(report, **outcome)
