@@ -60,6 +60,7 @@ def test_compare_on_a_table_is_exact(run, episodes):
 def test_metrics_and_a_ratio_in_json_and_csv(run):
     result = run(f"evaluate {DESK} --json --output r.csv")
     assert result.document["sampler"] == "pairs"
+    assert "more cost counts as better" in result.err
     epsilon = result.document["epsilon"]
     assert epsilon["lost"] < epsilon["cost"] / 4  # Each has its own scale.
     with open("r.csv", newline="") as file:
@@ -153,12 +154,11 @@ def test_gymnax_takes_params_a_limit_and_a_range(run, refusal):
     pytest.importorskip("gymnax")
     # No car climbs the hill in so few steps, and each step costs 1.
     line = "evaluate gymnax:MountainCar-v0 --set max_steps_in_episode=7 --json"
-    assert run(line).policies["uniform"]["episode_return"] == -7
+    assert "returned -7" in refusal(f"{line} --set return_range=(-5,0)")
     longer = run(f"{line} --max-episode-steps 9").policies["uniform"]
     assert (longer["episode_return"], longer["truncated"]) == (-9, 1)
     pendulum = "evaluate gymnax:Pendulum-v1"
     assert "declare with --set its return_range" in refusal(pendulum)
-    assert "widen the range" in refusal(f"{pendulum} --set return_range=(-1,0)")
     assert "(LOW, HIGH)" in refusal(f"{pendulum} --set return_range=5")
     assert "no option 'mass'; it has" in refusal(f"{pendulum} --set mass=2")
     assert "must be a number" in refusal(f"{pendulum} --set g=high")

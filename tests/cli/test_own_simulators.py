@@ -53,7 +53,7 @@ def test_the_seed_fixes_the_result(run):
 def test_the_table_is_ranked_and_states_its_method_and_guarantee(run):
     result = run("evaluate machine.py:problem --epsilon 0.01 --delta 0.001")
     assert result.out.index("1  repair") < result.out.index("2  neglect")
-    assert "coupling from the past" in result.prose
+    assert "(certified). Guarantee: finite-sample;" in result.prose
     assert "with probability 99.9%" in result.prose
     assert "at most 0.02 wide" in result.prose
     assert "only for policies chosen before" in result.prose
@@ -159,7 +159,8 @@ def test_the_cache_spares_every_call_of_a_repeat(run):
     first = run(f"{COSTLY} --cache d.npz")
     assert_valid(first)
     again = run(f"{COSTLY} --cache d.npz")
-    assert again.out == first.out
+    assert again.document["num_steps"] == 0
+    assert again.policies["repair"] == first.policies["repair"] | {"num_steps": 0}
     assert f"holds {first.document['num_calls']:,} answers" in again.err
 
 

@@ -87,6 +87,9 @@ def _compute(request: Request) -> Report:
         baseline=choices.baseline(request, names),
         time_limit=request.max_episode_steps or spec.time_limit,
     )
+    ranked = str(metrics[report.metric]) if metrics else ""
+    if "cost" in ranked.lower() and not request.minimize:
+        terminal.note(f"more {ranked} counts as better here; --minimize reverses that")
     if request.save_policy is not None:
         best = sources.load_policies(problem, ["optimal"], **task)[0]
         io.save_policy(request.save_policy, best[0], model_of(problem))
