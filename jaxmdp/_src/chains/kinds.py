@@ -15,7 +15,7 @@ from jaxmdp._src.chains.listed import INDEX, Listed, ListedSimulator, Table
 from jaxmdp._src.chains.networks import Networks, tabulate
 from jaxmdp._src.chains.ordered import Ordered
 from jaxmdp._src.models import policies as validator
-from jaxmdp._src.models.env import Env
+from jaxmdp._src.models.env import Env, Events
 from jaxmdp._src.models.functions import Policies, members_of
 from jaxmdp._src.models.mdp import MDP, MonotoneMDP
 from jaxmdp._src.models.table import DrawTables, TabularMDP
@@ -132,6 +132,23 @@ def names_of(policies: Any) -> list[str] | None:
 def table_of(mdp: Any) -> TabularMDP | None:
     """The model, if its transitions are known."""
     return mdp if isinstance(mdp, TabularMDP) else None
+
+
+def events_of(mdp: Any) -> tuple[Env, Events] | None:
+    """None unless the model is an `Env`, whose transitions must then be listable."""
+    if not isinstance(mdp, Env):
+        return None
+    if not isinstance(mdp.step, Events):
+        raise ValueError(
+            "exact cannot see the chances inside an Env's step; write the model with "
+            "Env.from_events and a space, or sample with jaxmdp.evaluate"
+        )
+    if mdp.space is None:
+        raise ValueError(
+            "exact needs the Env's space, a jaxmdp.Box that holds every state; "
+            "declare it, or sample with jaxmdp.evaluate"
+        )
+    return mdp, mdp.step
 
 
 def identity(mdp: Any) -> Any:

@@ -155,7 +155,7 @@ def _traced(policies: Policies, observation: Any) -> tuple[Any, Any, Any, int]:
 
 
 @jax.jit
-def tabulate(actor: Networks, model: Any) -> Array:
+def tabulate(actor: Networks, model: Any) -> Any:
     """The actions `[P, S]` of deterministic policies on listed states."""
     states = jnp.arange(model.spec.num_states, dtype=jnp.int32)
     keys = bits.as_key((states.astype(jnp.uint32),) * 2)
@@ -168,4 +168,4 @@ def tabulate(actor: Networks, model: Any) -> Array:
         return lax.map(row, jnp.arange(count))[0]
 
     parts = map(table, actor.acts, actor.weights, actor.sizes)
-    return jnp.concatenate(list(parts))
+    return jax.tree.map(lambda *each: jnp.concatenate(each), *parts)

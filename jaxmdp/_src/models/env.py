@@ -12,7 +12,7 @@ from jax import Array
 from jaxmdp._src.base.pytrees import STATIC
 from jaxmdp._src.models.mdp import Step
 
-_SUM_TOLERANCE = 1e-4
+SUM_TOLERANCE = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ class Events:
         index = jnp.argmax((edges >= chance) & (law > 0))
         event = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], self.events)
         after, reward, *ended = self.transition(state, action, event, params)
-        sound = (law >= 0).all() & (jnp.abs(edges[-1] - 1) <= _SUM_TOLERANCE)
+        sound = (law >= 0).all() & (jnp.abs(edges[-1] - 1) <= SUM_TOLERANCE)
         if isinstance(reward, Mapping):  # A tree's map would sort the names.
             reward = {name: jnp.where(sound, x, jnp.nan) for name, x in reward.items()}
         else:
