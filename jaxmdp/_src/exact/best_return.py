@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from jaxmdp._src.exact.choices import ROUNDING, Choices, Mask, Policy, improved, taken
+from jaxmdp._src.exact.choices import (
+    ROUNDING,
+    Choices,
+    Mask,
+    Policy,
+    improved,
+    shun,
+    taken,
+)
 from jaxmdp._src.exact.long_run import LongRun
 from jaxmdp._src.exact.systems import OUT_OF_RANGE, Systems
 from jaxmdp._src.exact.walks import TrappedError, Vector, stopped_walk
@@ -47,7 +55,7 @@ def _finishing(choices: Choices) -> tuple[Policy, Mask]:
         doomed = usable.any(1) & ~can_finish[:-1]
         if not doomed.any():
             break
-        _shun(choices, usable, doomed)
+        shun(choices.moves, usable, doomed)
     for state in np.flatnonzero((builder.start > 0) & ~can_finish)[:1]:
         raise ValueError(
             "no policy is sure to finish an episode from "
@@ -56,21 +64,6 @@ def _finishing(choices: Choices) -> tuple[Policy, Mask]:
         )
     reached = reachable_from(choices.graph(usable), builder.start > 0)
     return policy, usable & reached[:-1, None]
-
-
-def _shun(choices: Choices, usable: Mask, doomed: Mask) -> None:
-    """Clears from `usable` every pair that may lead to a state with no pair left."""
-    usable[doomed] = False
-    into, pending = choices.moves.tocsc(), np.flatnonzero(doomed).tolist()
-    pair_is_usable, left = usable.reshape(-1), usable.sum(1)
-    while pending:
-        state = pending.pop()
-        pairs = into.indices[into.indptr[state] : into.indptr[state + 1]]
-        for pair in pairs[pair_is_usable[pairs]].tolist():
-            pair_is_usable[pair] = False
-            left[source := pair // usable.shape[1]] -= 1
-            if not left[source]:
-                pending.append(source)
 
 
 def _returns(choices: Choices, policy: Policy, stops: Mask) -> tuple[Vector, Vector]:

@@ -96,7 +96,7 @@ class Choices:
             warnings.warn(
                 "the model is so stiff that float64 cannot tell some actions apart, so "
                 f"{consequence} by up to {float(doubt):.2g} a step",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def graph(self, usable: Mask) -> Any:
@@ -130,3 +130,18 @@ def improved(
     better = usable & (advantages > errors) & ~taken(policy, usable)
     best = np.where(better, advantages, -np.inf).argmax(1)
     return np.where(better.any(1), best, policy).astype(np.int32)
+
+
+def shun(moves: Any, usable: Mask, doomed: Mask) -> None:
+    """Clears from `usable` every pair that may lead to a state with no pair left."""
+    usable[doomed] = False
+    into, pending = moves.tocsc(), np.flatnonzero(doomed).tolist()
+    pair_is_usable, left = usable.reshape(-1), usable.sum(1)
+    while pending:
+        state = pending.pop()
+        pairs = into.indices[into.indptr[state] : into.indptr[state + 1]]
+        for pair in pairs[pair_is_usable[pairs]].tolist():
+            pair_is_usable[pair] = False
+            left[source := pair // usable.shape[1]] -= 1
+            if not left[source]:
+                pending.append(source)

@@ -17,11 +17,11 @@ MAX_SCHEDULE = 2**28
 """The most actions in a policy that has one for each step and state."""
 
 
-def check_horizon(mdp: TabularMDP, discount: Any, steps: Any) -> float:
+def check_horizon(episodic: bool, rate: Any, discount: Any, steps: Any) -> float:
     """Returns the discount, which is 1 if there is none."""
     if discount is None and steps is None:
         return 1.0
-    if mdp.rate is not None:
+    if rate is not None:
         raise ValueError("a model in continuous time has no steps to discount or cut")
     whole = isinstance(steps, numbers.Integral) and not isinstance(steps, bool)
     if steps is not None and not (whole and 1 <= steps <= MAX_STEPS):
@@ -32,7 +32,7 @@ def check_horizon(mdp: TabularMDP, discount: Any, steps: Any) -> float:
     factor = np.asarray(1 if discount is None else discount)
     if factor.ndim or factor.dtype.kind not in "iuf" or not 0 < factor <= 1:
         raise ValueError(f"discount must be above 0 and at most 1, not {discount!r}")
-    if factor == 1 and steps is None and not mdp.episodic:
+    if factor == 1 and steps is None and not episodic:
         raise ValueError("a discount of 1 needs episodes, or max_episode_steps")
     return float(factor)
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from jaxmdp._src.zoo import (
     access_control,
+    criss_cross,
     garnet,
     gridworld,
     inventory,
+    lost_sales,
     queue,
     queue_line,
     riverswim,
@@ -25,6 +27,8 @@ _MAKERS: dict[str, Callable[..., Problem]] = {
     "garnet": garnet.make,
     "gridworld": gridworld.make,
     "queue-line": queue_line.make,
+    "lost-sales": lost_sales.make,
+    "criss-cross": criss_cross.make,
 }
 
 
@@ -34,7 +38,7 @@ def names() -> tuple[str, ...]:
 
 
 def make(name: str, **options: Any) -> Problem:
-    """Makes a built-in problem: a simulator, a family of policies and a table. Eager.
+    """Makes a built-in problem: a simulator and a family of policies. Eager.
 
     Args:
         name: One of `names()`.

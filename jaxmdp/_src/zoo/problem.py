@@ -14,8 +14,8 @@ class Problem:
     """What `make` returns. Build your own to give the command line your policies.
 
     Attributes:
-        mdp: An `MDP`, a `MonotoneMDP` or a `SampleMatrix`.
-        policies: A batch, with its P axis.
+        mdp: An `MDP`, a `MonotoneMDP`, an `Env` or a `SampleMatrix`.
+        policies: A batch, with its P axis. For an `Env`, `Policies`.
         policy_names: P different names.
         features: `[S, F]` or `[S, A, F]` in [0, 1], for apprenticeship learning.
         feature_names: F names.

@@ -1,0 +1,105 @@
+"""Exact values for an `Env.from_events`, by way of its tables."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxmdp._src.chains import kinds
+from jaxmdp._src.chains.boxed import Boxed
+from jaxmdp._src.chains.chain import Chain, ChainSpec
+from jaxmdp._src.chains.networks import Networks, tabulate
+from jaxmdp._src.exact.horizons import check_horizon
+from jaxmdp._src.exact.listing import DRAWN_START, Listing, Tables
+from jaxmdp._src.exact.outcomes import pick
+from jaxmdp._src.exact.values import Values, values_of
+from jaxmdp._src.models.env import Env, Events
+from jaxmdp._src.models.matrices import ChainBuilder
+from jaxmdp._src.models.structure import chain_structure
+
+
+def deterministic_chain(mdp: Any, policies: Any) -> Chain:
+    """Refuses `Policies` whose action is not fixed by the state."""
+    chain = kinds.chain_of(mdp, policies, eager=True)
+    if isinstance(chain.actor, Networks) and not chain.actor.deterministic:
+        raise ValueError(
+            "exact cannot list what act does if it uses its key or a memory; sample "
+            "with jaxmdp.evaluate, or give a table its probabilities [P, S, A]"
+        )
+    return chain
+
+
+def evaluate_env(
+    env: Env, events: Events, policies: Any, discount: Any, steps: Any
+) -> Values:
+    """`exact.evaluate`. Each policy has a table of its own, with one action."""
+    chain = deterministic_chain(env, policies)
+    boxed = Boxed.of(env, chain.model)
+    shapes = jax.eval_shape(_actions, chain.actor, boxed)[0]
+    action = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[2:], x.dtype), shapes)
+    listing = Listing(env, events, boxed, action, 1)
+    factor, steps = horizon_of(listing, discount, steps)
+    actions, refused = jax.device_get(_actions(chain.actor, boxed))
+    names, only = kinds.names_of(policies), np.zeros(boxed.spec.num_states, np.int32)
+    parts = []
+    for index in range(chain.num_policies):
+        context = f"under policy {repr(names[index]) if names else index}, "
+        tables = listing.tables(pick(actions, index), refused[index], context)
+        parts.append(fields_of(listing, tables, only, factor, steps))
+    stacked = jax.tree.map(lambda *each: np.stack(each), *parts)
+    return Values(**stacked, states=listing.states)
+
+
+@jax.jit
+def _actions(actor: Networks, boxed: Boxed) -> Any:
+    """Each policy's actions, and which of them the model refuses, `[P, S]`."""
+    states = jnp.arange(boxed.spec.num_states)
+
+    def screened(actions: Any) -> Any:
+        actions, status = boxed.screen(states, actions)
+        return actions, jnp.broadcast_to(status != 0, states.shape)
+
+    return jax.vmap(screened)(tabulate(actor, boxed))
+
+
+def horizon_of(listing: Listing, discount: Any, steps: Any) -> tuple[float, Any]:
+    """The discount, and the time limit, which by default is the `Env`'s own."""
+    spec = listing.spec
+    steps = spec.time_limit if steps is None else steps
+    factor = check_horizon(spec.episodic, None, discount, steps)
+    if listing.drawn and (spec.episodic or steps is not None or discount is not None):
+        raise ValueError(DRAWN_START.format("a return depends on that"))
+    return factor, steps
+
+
+def fields_of(
+    listing: Listing, tables: Tables, policy: Any, discount: float, steps: int | None
+) -> dict[str, Any]:
+    """One policy's `Values`, with those that depend on the reward given by metric."""
+    each = [
+        values_of(
+            ChainBuilder(tables.of_metric(i)), policy[None], False, discount, steps
+        )
+        for i in range(tables.rewards.shape[1])
+    ]
+    if listing.drawn:
+        table = tables.of_metric(0)
+        if (count := chain_structure(table, policy[None]).num_classes[0]) > 1:
+            cause = f"that decides which of {count:,} closed classes a run ends in"
+            raise ValueError(DRAWN_START.format(cause))
+    fields = {name: x for name, x in vars(each[0]).items() if x is not None}
+    for name in fields.keys() & {"gain", "state_gain", "bias", "episode_return"}:
+        figures = np.stack([getattr(values, name) for values in each], -1)
+        if figures.ndim > 1:
+            figures[tables.stranded] = np.nan
+        if name != "bias":
+            figures = _with_ratios(listing.spec, figures)
+        fields[name] = jax.tree.map(lambda x: x[()], listing.spec.shaped(figures))
+    return fields
+
+
+def _with_ratios(spec: ChainSpec, figures: Any) -> Any:
+    with np.errstate(all="ignore"):
+        ratios = [figures[..., [i]] / figures[..., [j]] for _, i, j in spec.ratios]
+    return np.concatenate([figures, *ratios], -1)

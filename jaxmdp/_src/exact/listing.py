@@ -1,0 +1,184 @@
+"""An `Env.from_events` with a `space`, as tables."""
+
+import dataclasses
+from typing import Any, NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from jaxmdp._src.base import bits
+from jaxmdp._src.chains.boxed import Boxed
+from jaxmdp._src.exact.choices import Mask, shun
+from jaxmdp._src.exact.outcomes import Outcomes, Rows, pick
+from jaxmdp._src.models.env import SUM_TOLERANCE, Env, Events
+from jaxmdp._src.models.structure import search_from
+from jaxmdp._src.models.table import TabularMDP, Transitions, table_step
+
+DRAWN_START = (
+    "init draws from its key, so exact cannot list where runs start, and {}; give init "
+    "one fixed state, or sample with jaxmdp.evaluate"
+)
+
+
+class Tables(NamedTuple):
+    """One table for each metric.
+
+    Attributes:
+        layout: The table, without its rewards.
+        rewards: `[S * A, F]`.
+        stranded: `[S]`, states that no run reaches, and from which one could meet a
+            fault. Their rows are stand-ins.
+    """
+
+    layout: TabularMDP
+    rewards: NDArray[np.float64]
+    stranded: Mask
+
+    def of_metric(self, index: int) -> TabularMDP:
+        bare = self.layout.transitions
+        rewards = self.rewards[:, index].repeat(np.diff(bare.row_starts))
+        transitions = dataclasses.replace(bare, rewards=rewards)
+        return dataclasses.replace(self.layout, transitions=transitions)
+
+
+class Listing:
+    """The states of an `Env`, with `width` actions in each.
+
+    Attributes:
+        states: A pytree whose leaves have a leading axis S.
+        drawn: Whether `init` reads its key, so that a run may start anywhere.
+    """
+
+    def __init__(
+        self, env: Env, events: Events, boxed: Boxed, action: Any, width: int
+    ) -> None:
+        self._outcomes = Outcomes(env, events, boxed, action, width)
+        self.spec, self.states, self._width = boxed.spec, self._outcomes.states, width
+        self.drawn = boxed.inner.first.reads(0)
+        self._starts = np.arange(self.spec.num_states)
+        if not self.drawn:
+            first, number, inside = jax.device_get(_start(boxed))
+            if not inside[0]:
+                raise ValueError(f"init gives {_text(first)}, outside the space")
+            self._starts = number
+
+    def __getitem__(self, number: int) -> str:
+        """A state's name."""
+        return _text(pick(self.states, number))
+
+    def tables(self, actions: Any, refused: Mask, context: str) -> Tables:
+        """Leaves out each action that risks leaving the space, however much later.
+
+        Args:
+            actions: Leaves `[S * A]`.
+            refused: `[S * A]`, those that the model does not have.
+            context: The start of a message.
+        """
+        count, width = self.spec.num_states, self._width
+        rows = self._outcomes.rows(np.arange(count).repeat(width), actions)
+        lawful = (rows.law >= 0).all(1) & (abs(rows.law.sum(1) - 1) <= SUM_TOLERANCE)
+        lawful &= ~refused
+        onward = (rows.law > 0) & ~rows.ended & lawful[:, None]
+        leaves = (onward & (rows.successors < 0)).any(1).reshape(count, width)
+        broken = ~(lawful & np.isfinite(rows.rewards).all(1)).reshape(count, width)
+        onward &= rows.successors >= 0
+        ends = np.append(0, onward.sum(1).cumsum())
+        entries = np.ones(ends[-1], bool), rows.successors[onward], ends
+        moves = sparse.csr_array(entries, (count * width, count))
+
+        def fault(state: int, choice: int) -> ValueError:
+            pair = state * width + choice
+            action, row = pick(actions, pair), Rows(*(x[pair] for x in rows))
+            cause = self._cause(state, action, row, refused[pair], lawful[pair])
+            return ValueError(f"{context}in state {self[state]}, {cause}")
+
+        usable = ~leaves
+        shun(moves, usable, ~usable.any(1))
+        stuck = ~usable.any(1)
+        if stuck[self._starts].any():
+            met = self._reached(moves, stuck[:, None].repeat(width, 1))
+            state = met[(leaves.sum(1) * stuck)[met].argmax()]
+            error = fault(state, leaves[state].argmax())
+            if width > 1:
+                raise ValueError(f"no policy is sure to stay in the space: {error}")
+            raise error
+        if (broken & usable).any():
+            met = self._reached(moves, usable)
+            for at, choice in np.argwhere((broken & usable)[met])[:1]:
+                raise fault(met[at], choice)
+            usable &= ~broken
+            shun(moves, usable, ~usable.any(1))
+        return self._built(rows, usable)
+
+    def _reached(self, moves: Any, usable: Mask) -> NDArray[Any]:
+        """The states that the `usable` pairs lead to from the start, nearest first."""
+        pairs, after = moves.nonzero()
+        kept = usable.ravel()[pairs]
+        edges = pairs[kept] // self._width, after[kept]
+        graph = sparse.csr_array((kept[kept], edges), (len(usable),) * 2)
+        return search_from(graph, self._starts)[0]
+
+    def _cause(
+        self, state: int, action: Any, row: Rows, refused: bool, lawful: bool
+    ) -> str:
+        doing = f"action {_text(action)}"
+        if refused:
+            return "the action is NaN, or not a whole number from 0 to num_actions - 1"
+        if not lawful:
+            return (
+                f"the probabilities for {doing} sum to {row.law.sum():.6g} and the "
+                f"least is {row.law.min():.6g}; they must sum to 1, with none below 0"
+            )
+        for event in np.flatnonzero((row.law > 0) & ~row.ended & (row.successors < 0)):
+            after = _text(self._outcomes.successor(state, action, int(event)))
+            return (
+                f"{doing} and the event at index {event} lead to {after}, outside the "
+                "space; widen the Box, or make transition stay inside it"
+            )
+        return f"{doing} gives a reward that is not finite; look for a division by 0"
+
+    def _built(self, rows: Rows, usable: Mask) -> Tables:
+        stranded = ~usable.any(1)
+        stand_ins = np.flatnonzero(stranded) * self._width
+        rows.law[~usable.ravel()] = rows.rewards[~usable.ravel()] = 0
+        rows.law[stand_ins, 0], rows.successors[stand_ins, 0] = 1, self._starts[0]
+        usable[stranded, 0] = True
+        kept = rows.law > 0
+        counts = kept.sum(1)
+        transitions = Transitions(
+            row_starts=np.append(0, counts.cumsum()),
+            successors=rows.successors[kept].clip(0),
+            probabilities=rows.law[kept] / rows.law.sum(1).repeat(counts),
+            rewards=np.zeros(0),
+            episode_ends=rows.ended[kept] if self.spec.episodic else None,
+        )
+        # Not by `tabular`, which would also prepare the table for sampling.
+        layout = TabularMDP(
+            step=table_step,
+            params=None,
+            num_states=len(usable),
+            num_actions=self._width,
+            reward_range=(-np.inf, np.inf),
+            action_mask=usable,
+            state_mask=~stranded,
+            transitions=transitions,
+            start=np.bincount(self._starts, minlength=len(usable)) / len(self._starts),
+            terminal=np.zeros(len(usable), bool),
+            state_names=cast(Any, self),
+            action_names=None,
+            rate=None,
+        )
+        return Tables(layout, rows.rewards, stranded)
+
+
+@jax.jit
+def _start(boxed: Boxed) -> Any:
+    first = boxed.inner.first(bits.as_key((jnp.uint32(0), jnp.uint32(0))))
+    return first, *boxed.number(jax.tree.map(lambda x: jnp.asarray(x)[None], first))
+
+
+def _text(tree: Any) -> str:
+    return str(jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), tree))
