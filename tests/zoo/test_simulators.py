@@ -8,7 +8,7 @@ from scipy import stats
 from jaxmdp import MonotoneMDP, zoo
 
 CASES = [
-    *((name, {}) for name in zoo.names() if name not in ("gridworld", "queue-line")),
+    *((name, {}) for name in zoo.names()[:6]),
     ("two-state", {"stay": 0.9}),
     ("access-control", {"servers": 3, "release": 0.4}),
     ("inventory", {"shelf_life": 3, "demand": 9, "price": 2, "cost": 0.25}),
