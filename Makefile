@@ -17,6 +17,8 @@ QUICK := $(addprefix tests/, \
 
 run: $(VENV)/installed
 	$(BIN)/jaxmdp evaluate access-control --method both
+	$(BIN)/jaxmdp select lost-sales --set lead_time=6 --guarantee asymptotic \
+		--metric cost --minimize --epsilon 0.05 --constraint 'lost_share<=0.15'
 
 test: lint
 	$(PYTEST)

@@ -14,7 +14,8 @@ def save(report: Report, path: Path) -> None:
     names = [report.names[i] + " (best)" * (i == report.best) for i in order]
     exact = {"exact": key, "both": f"exact_{key}"}.get(report.method)
     metrics = sorted(range(count), key=lambda metric: metric != report.metric)
-    figure, panels = intervals.panels(count, len(names))
+    figure = figures.new_figure(7.0, count * intervals.height_for(len(names)))
+    panels = figure.subfigures(count, 1, squeeze=False)[:, 0]
     for metric, panel in zip(metrics, panels, strict=True):
         value, lower, upper = (
             report.column(name, metric)[order] for name in (key, *FIGURES[key])

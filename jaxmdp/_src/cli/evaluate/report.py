@@ -130,8 +130,8 @@ class Report:
         inside = np.isclose(np.clip(exact, lower, upper), exact, rtol=_ROUNDING, atol=0)
         unknown = np.isnan(exact) | np.isnan(lower) | np.isnan(upper)
         unknown[self.columns["status"] == Status.NEVER_FINISHES] = True
-        verdicts = zip((inside | unknown).all(1), unknown.all(1), strict=True)
-        return [None if blank else bool(agrees) for agrees, blank in verdicts]
+        rows = zip(inside, unknown, strict=True)
+        return [None if blank.all() else bool(x[~blank].all()) for x, blank in rows]
 
     def entries(self) -> list[dict[str, Any]]:
         """One dictionary for each policy."""
