@@ -17,8 +17,8 @@ QUICK := $(addprefix tests/, \
 
 run: $(VENV)/installed
 	$(BIN)/jaxmdp evaluate access-control --method both
-	$(BIN)/jaxmdp select lost-sales --set lead_time=6 --guarantee asymptotic \
-		--metric cost --minimize --epsilon 0.05 --constraint 'lost_share<=0.15'
+	$(BIN)/jaxmdp select lost-sales --metric cost --minimize --epsilon 0.05 \
+		--constraint 'lost_share<=0.09' $(addprefix --policy up-to-,15 16 17 18 18-cap-5)
 
 test: lint
 	$(PYTEST)

@@ -59,6 +59,7 @@ GAME = "systems.py:game --policy systems.py:coins"
         ("evaluate systems.py:game --policy systems.py:uneven", "leading"),
         (f"evaluate {GAME}", "--max-episode-steps, or pass --guarantee asymptotic"),
         (f"evaluate {GAME} --discount 2", "--discount must lie in"),
+        (f"evaluate {GAME} --method exact", "or sample with --method cftp"),
         (f"evaluate {GAME} --states", "this is an Env"),
         (f"evaluate {GAME} --metric cost", "this model has one reward"),
         (f"compare {GAME} --baseline odd", "the policies are even, rare"),

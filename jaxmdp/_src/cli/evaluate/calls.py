@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmdp._src.cli import policy_functions, traits
+from jaxmdp._src.cli import policy_functions, terminal, traits
 from jaxmdp._src.cli.evaluate.report import Report
 from jaxmdp._src.cli.options import MethodName
 from jaxmdp._src.evaluation.evaluate import compare, evaluate, select_best
@@ -124,9 +124,12 @@ def _started(problem: Problem) -> TabularMDP:
     if not traits.is_listed(problem):
         raise ValueError(f"{need}, so a monotone model needs --method exact")
     try:
-        return problem.table()
+        table = problem.table()
     except ValueError as error:
         raise ValueError(f"{need}, which an Env or a table has, but {error}") from error
+    if not traits.is_table(problem):
+        terminal.note("the simulator has no start, so its table is sampled")
+    return table
 
 
 def _as_env(table: TabularMDP, limit: int) -> Env:

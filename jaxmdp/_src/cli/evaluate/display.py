@@ -122,7 +122,8 @@ def _sampled_cells(report: Report, figure: str, metric: int) -> list[Cells]:
     if figure == report.figure and (epsilon := report.precision(metric)):
         decimals = wording.decimals_for(epsilon)
     else:
-        decimals = wording.decimals_for(np.median(margins)) - 1 if known.any() else 3
+        typical = np.min if report.metrics else np.median
+        decimals = wording.decimals_for(typical(margins)) - 1 if known.any() else 3
     ends = [
         wording.interval_text(*pair, decimals)
         for pair in zip(lower, upper, strict=True)

@@ -15,6 +15,7 @@ _FLAGS = {
     r"discount(?= must)|(?<=or )a discount": "--discount",
     r"(?<=give )a tolerance|(?<=lower )the tolerance": "--tolerance",
     r"jaxmdp\.exact": "--method exact",
+    r"(?<=sample with )jaxmdp\.evaluate": "--method cftp",
 }
 
 
