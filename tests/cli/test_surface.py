@@ -59,6 +59,7 @@ FLAGS = {
     "inspect": {**MODEL, **POLICIES, "--json": False, "--max-depth": 2**20},
     "convert": {**MODEL, "model": None, "target": None},
     "models": {"--json": False},
+    "check": {"--effort": None},
 }
 
 HEAD = "schema method sampler guarantee model objective minimize continuous_time"
