@@ -1,6 +1,7 @@
 """`Env`s, `Policies`, metrics, constraints and `compare`, against closed forms."""
 
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -87,9 +88,10 @@ def test_metrics_and_a_ratio_in_json_and_csv(run):
 )
 def test_the_cheapest_safe_policy(run, model, limits, best):
     line = f"select {model} {CHEAPEST} {limits}"
-    found = run(line, "--json").document
+    printed = run(f"{line} --output r.json").prose
+    found = json.loads(Path("r.json").read_text())
     assert (found["best"], found["safe"]) == (best, best is not None)
-    assert (f"Best: {best}," if best else "No policy is safe") in run(line).prose
+    assert (f"Best: {best}," if best else "No policy is safe") in printed
 
 
 def test_a_figure_has_a_panel_for_each_metric(run):
