@@ -25,6 +25,24 @@ def run(jaxpr: Any, constants: list[Any], *arguments: Any) -> Any:
     return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*arguments)
 
 
+def sparing_trigonometry(jaxpr: Any) -> Any:
+    """The same program, in which XLA computes each sine and cosine only once.
+
+    XLA takes them for cheap, and repeats them in every fusion that reads them, though
+    on a CPU they are most of a physics step. It never repeats a division, so each is
+    divided by a 1 that it cannot see through.
+    """
+    eqns = []
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name not in ("sin", "cos"):
+            eqns.append(eqn)
+            continue
+        tail = jax.make_jaxpr(lambda x: x / (x * 0 + 1))(eqn.outvars[0].aval).jaxpr
+        *middle, last = tail.eqns
+        eqns += [eqn.replace(outvars=tail.invars), *middle, last.replace(outvars=eqn.outvars)]
+    return jaxpr.replace(eqns=eqns)
+
+
 def holds_foreign_trace(part: Any) -> bool:
     """Whether a program has an inner one that was traced from code outside JAX."""
     for eqn in part.eqns:

@@ -123,9 +123,9 @@ def trace(
         return Traced(constants=[], given=leaves, program=program)
 
     def run(constants: list[Any], *rest: Any) -> Any:
-        return jax.tree.unflatten(
-            results, internals.run(jaxpr, constants, *jax.tree.leaves(rest))
-        )
+        spared = internals.sparing_trigonometry(jaxpr)
+        flat = internals.run(spared, constants, *jax.tree.leaves(rest))
+        return jax.tree.unflatten(results, flat)
 
     program = _Program(known_by, run, shapes, internals.inputs_read(jaxpr))
     return Traced(constants=list(closed.consts), given=leaves, program=program)
