@@ -47,7 +47,6 @@ def test_lost_sales_has_one_value_three_ways():
     env, rules = problem.mdp, chosen(problem, "up-to-16", "up-to-17-cap-5")
     costs = exact.evaluate(env, rules).gain["cost"]
     best = exact.solve(env, metric="cost", minimize=True)
-    # Zipkin (2008) has the best base-stock rule and the optimum, and Xin (2021) the cap.
     assert [*costs.round(2), best.gain["cost"].round(2)] == [4.64, 4.41, 4.40]
     np.testing.assert_allclose(costs, [4.63864, 4.40573], atol=5e-6)
     boxed = jaxmdp.evaluate(KEY, env, rules, epsilon={"cost": 0.05})
@@ -66,7 +65,7 @@ def test_lost_sales_has_a_space_only_where_it_can_be_listed():
     assert zoo.make("lost-sales", lead_time=10).mdp.space is None
     env = zoo.make("lost-sales", lead_time=1).mdp
     best = exact.solve(env, metric="cost", minimize=True)
-    assert best.gain["cost"].round(2) == 4.04  # Zipkin (2008).
+    assert best.gain["cost"].round(2) == 4.04
 
 
 def test_criss_cross_under_priority_is_a_product_of_simple_queues():

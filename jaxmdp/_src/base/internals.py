@@ -39,7 +39,11 @@ def sparing_trigonometry(jaxpr: Any) -> Any:
             continue
         tail = jax.make_jaxpr(lambda x: x / (x * 0 + 1))(eqn.outvars[0].aval).jaxpr
         *middle, last = tail.eqns
-        eqns += [eqn.replace(outvars=tail.invars), *middle, last.replace(outvars=eqn.outvars)]
+        eqns += [
+            eqn.replace(outvars=tail.invars),
+            *middle,
+            last.replace(outvars=eqn.outvars),
+        ]
     return jaxpr.replace(eqns=eqns)
 
 

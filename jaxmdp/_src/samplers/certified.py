@@ -21,7 +21,8 @@ from jaxmdp._src.samplers.runs import Runs
 
 SHARE_OF_DELTA = 0.1
 
-_COUPLINGS = 32
+_COUPLINGS = (8, 16, 32)
+_FEW_STATES = 256
 _SHARED_DEPTH = 256
 _MOST_STATES_IN_A_MAP = 2**20
 _SHARE_OF_EPSILON = 1 / 32
@@ -65,6 +66,9 @@ class Certified(Cftp):
                 cap = min(cap, self._worthwhile_depth(states))
             seen = self._whole_maps(self._pilot_seed, single, 0 * single, cap)
             quick = single[seen.status == Status.OK]
+            # On few states, running two kernels costs more than a certificate saves.
+            if len(quick) < len(policies) and states < _FEW_STATES and not self._always:
+                quick = quick[:0]
             tried[quick] = True
             depths[quick] = self._certify(quick, self._merged_shared, 0.0)
         rest = policies[self._widening[policies] == 0]
@@ -82,7 +86,7 @@ class Certified(Cftp):
         """Up to it, neither the burn-in nor the certificate outweighs exact copies."""
         exact = pilot.steps_per_sample(2 * states, states)
         copies = max(64, 2 / self._precision(1))
-        by_certificate = copies * exact / (8 * _COUPLINGS * states)
+        by_certificate = copies * exact / (8 * _COUPLINGS[-1] * states)
         return max(int(min(2 * exact / _BURN_IN_DEPTHS, by_certificate)), 4)
 
     def _precision(self, by_rates: float) -> float:
@@ -99,16 +103,11 @@ class Certified(Cftp):
         if not len(policies):
             return 0
         self._spent = SHARE_OF_DELTA
-        policy = np.repeat(policies, _COUPLINGS + 1)
-        copy = np.tile(np.arange(_COUPLINGS + 1), len(policies))
+        count, miss, blocks = self._sizes()
+        policy = np.repeat(policies, count + 1)
+        copy = np.tile(np.arange(count + 1), len(policies))
         depth, state = (x.reshape(len(policies), -1) for x in merged(policy, copy))
-        delta = SHARE_OF_DELTA * self._target.delta / self.chain.num_policies
-        miss = 1 - delta ** (1 / _COUPLINGS)
-        wanted = _SHARE_OF_EPSILON * min(self._precision(2.0**-24), 1 / 32)
-        blocks, longest = (
-            math.ceil(math.log(wanted) / math.log(miss)),
-            depth[:, 1:].max(1),
-        )
+        longest = depth[:, 1:].max(1)
         # A coupling that did not merge is never dropped or drawn again.
         sound = (depth > 0).all(1) & (blocks * longest < 2**29)
         own = policies[sound]
@@ -117,6 +116,15 @@ class Certified(Cftp):
         self._found["burn_in"][own] = blocks * longest[sound]
         self._found["odds"][own] = bits.holding_odds(laziness)
         return longest
+
+    def _sizes(self) -> tuple[int, float, int]:
+        """n, q and m. More couplings cost more steps, and save some of each burn-in."""
+        delta = SHARE_OF_DELTA * self._target.delta / self.chain.num_policies
+        wanted = _SHARE_OF_EPSILON * min(self._precision(2.0**-24), 1 / 32)
+        copies, states = max(64, 5 / self._precision(1)), self.chain.spec.num_states
+        misses = {count: 1 - delta ** (1 / count) for count in _COUPLINGS}
+        sizes = [(n, q, math.ceil(math.log(wanted, q))) for n, q in misses.items()]
+        return min(sizes, key=lambda size: size[0] * states + size[2] * copies)
 
     def _merged_shared(self, policy: Indices, copy: Indices) -> tuple[Any, Any]:
         cap = min(16 * _SHARED_DEPTH, self._target.max_depth)

@@ -46,7 +46,7 @@ def make(
     checks.check_number("penalty", penalty, 0, 1e6)
     demands = np.arange(_quantile(1 - _RAREST_DEMAND, demand) + 1)
     law = np.diff(special.pdtr(demands[:-1], demand), prepend=0, append=1)
-    # It never pays to order above the best level under backorders (Morton, 1969).
+    # It never pays to order above the best level under backorders.
     most = max(1, _quantile(penalty / (penalty + holding), demand * (lead_time + 1)))
     empty = np.zeros(lead_time, np.int32)
     declared: dict[str, Any] = {}
