@@ -16,8 +16,8 @@ from ._src.evaluation.results import Selection as Selection
 from ._src.evaluation.sample_matrix import SampleMatrix as SampleMatrix
 from ._src.gradients.differences import Estimate as Estimate
 from ._src.gradients.differences import gain_difference as gain_difference
-from ._src.gradients.differences import policy_gradient as policy_gradient
 from ._src.gradients.differences import q_difference as q_difference
+from ._src.gradients.policy_gradient import policy_gradient as policy_gradient
 from ._src.models.env import Box as Box
 from ._src.models.env import Env as Env
 from ._src.models.functions import Policies as Policies

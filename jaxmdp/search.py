@@ -7,6 +7,7 @@ from jaxmdp._src.search.divergence import renyi_divergence
 from jaxmdp._src.search.gaussians import FullGaussian, Gaussian
 from jaxmdp._src.search.logged import certify_logged
 from jaxmdp._src.search.minimize import minimize
+from jaxmdp._src.search.policy_cost import policy_cost
 from jaxmdp._src.search.results import Certificate, History, SearchResult
 from jaxmdp._src.search.stationary import stationary_cost
 from jaxmdp._src.search.task import Task
@@ -25,6 +26,7 @@ __all__ = [
     "make_task",
     "minimize",
     "pac_bound",
+    "policy_cost",
     "renyi_divergence",
     "save_result",
     "stationary_cost",

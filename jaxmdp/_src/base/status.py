@@ -32,6 +32,7 @@ class Status(enum.IntEnum):
     INVALID_MODEL = 39
     RETURN_OUT_OF_RANGE = 40
     OVERFLOW = 41
+    LOG_PROB_NOT_FINITE = 42
 
     @property
     def message(self) -> str:
@@ -80,6 +81,10 @@ _MESSAGES = {
     Status.RETURN_OUT_OF_RANGE: "a return is outside return_range",
     Status.OVERFLOW: (
         "a sum of rewards overflowed; scale them down, or set JAX_ENABLE_X64=1"
+    ),
+    Status.LOG_PROB_NOT_FINITE: (
+        "log_prob, or its gradient, is not finite at an action that act drew; it must "
+        "be the law of what act returns"
     ),
 }
 

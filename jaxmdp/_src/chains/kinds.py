@@ -109,6 +109,18 @@ def require_listed(mdp: Any) -> MDP:
     return mdp
 
 
+def is_env(mdp: Any) -> bool:
+    """Whether states are pytrees, and policies functions."""
+    return isinstance(mdp, Env)
+
+
+def require_env(mdp: Any) -> Env:
+    """Refuses any other kind of model."""
+    if not isinstance(mdp, Env):
+        raise ValueError(f"expected a jaxmdp.Env, not {type(mdp).__name__}")
+    return mdp
+
+
 def as_batch_of_one(mdp: Any, policy: Any) -> Any:
     """One policy, in a form that `chain_of` takes."""
     if isinstance(mdp, MonotoneMDP):

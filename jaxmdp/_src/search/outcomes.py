@@ -13,6 +13,7 @@ from jax import Array
 from jaxmdp._src.base import tracing
 from jaxmdp._src.base.pytrees import STATIC, is_traced, record
 from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.search.policy_cost import PolicyCost
 from jaxmdp._src.search.stationary import StationaryCost
 
 CostFn = Callable[[Array, Any, Any], Any]
@@ -82,7 +83,7 @@ def traced_runs(cost_fn: Any, key: Array, x: Any, params: Any) -> tracing.Traced
         raise ValueError(f"cost_fn must be a function, not {type(cost_fn).__name__}")
     if isinstance(cost_fn, tracing.Traced):
         return cost_fn
-    if isinstance(cost_fn, StationaryCost | jax.tree_util.Partial):
+    if isinstance(cost_fn, StationaryCost | PolicyCost | jax.tree_util.Partial):
         return tracing.trace(_run, key, x, params, given=(cost_fn,))
     return tracing.trace(functools.partial(_run, cost_fn=cost_fn), key, x, params)
 
@@ -133,7 +134,7 @@ def read_outcomes(costs: Any, violations: Any, cost_bound: Array) -> Outcomes:
 def _run(
     key: Array, x: Any, params: Any, cost_fn: CostFn
 ) -> tuple[Array, Array | None, Array]:
-    if isinstance(cost_fn, StationaryCost):
+    if isinstance(cost_fn, StationaryCost | PolicyCost):
         cost, status = cost_fn.with_status(key, x)
         return cost, None, status
     result = cost_fn(key, x, params)

@@ -1,0 +1,202 @@
+"""Unbiased policy gradients, in the form that suits each model."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxmdp._src.base import tracing
+from jaxmdp._src.base.status import Status, flag
+from jaxmdp._src.base.transforms import call_in_turn
+from jaxmdp._src.base.tuning import tuning_for
+from jaxmdp._src.chains import checks, kinds
+from jaxmdp._src.chains.chain import Chain
+from jaxmdp._src.gradients.differences import Estimate, advantages, checked_options
+from jaxmdp._src.gradients.gains import exact_terms, lagged_terms
+from jaxmdp._src.gradients.returns import episode_terms
+from jaxmdp._src.gradients.scores import Scores, group_sizes, mean_and_deviations
+from jaxmdp._src.models.env import Env
+from jaxmdp._src.models.functions import Policies
+from jaxmdp._src.models.mdp import MDP
+from jaxmdp._src.models.relabelled import paying_metric
+from jaxmdp._src.samplers import pairs
+from jaxmdp._src.samplers.cftp.kernel import ExactCopies
+from jaxmdp._src.samplers.episodes import Episodes
+
+_HORIZON = 16
+
+
+def policy_gradient(
+    key: Array,
+    mdp: MDP | Env,
+    policy_fn: Callable[..., Any],
+    theta: Any,
+    *,
+    num_samples: int,
+    log_prob: Callable[[Any, Any, Any], Array] | None = None,
+    metric: str | None = None,
+    horizon: ArrayLike | None = None,
+    laziness: float = checks.DEFAULT_LAZINESS,
+    max_depth: ArrayLike | None = None,
+) -> Estimate:
+    """Estimates the gradient of a policy's value with respect to `theta`. Traceable.
+
+    The value is the return for an `Env` with episodes, and otherwise the gain. The
+    mean points uphill, so chain `optax.scale(-1)` before a minimiser. An action of
+    probability 0 is never tried, and adds nothing to the gradient.
+
+    Args:
+        key: Fixes the samples.
+        mdp: The model.
+        policy_fn: With `log_prob`, `act(key, observation, theta)`, which draws an
+            action. Without, `policy_fn(theta)` gives an `MDP`'s probabilities `[S, A]`.
+        theta: Any pytree of floats. The mean and its error have the same structure.
+        num_samples: Episodes, exact samples or lagged pairs. Static.
+        log_prob: `log_prob(observation, action, theta)`, which an `Env` needs. It must
+            be the law of what `act` returns, so clip actions in `step`, not in `act`.
+        metric: The one to differentiate, if an `Env`'s `step` names several.
+        horizon: The lag of a pair, by default 840, or else the steps of reward that
+            follow an exact sample and give `value`, by default 16.
+        laziness: As in `sample`. Static.
+        max_depth: As in `evaluate`.
+
+    Example:
+        >>> import jax, jaxmdp
+        >>> def step(key, state, action, params):
+        ...     return state, -((action - 3) ** 2)
+        >>> env = jaxmdp.Env(step, lambda key, params: 0, max_episode_steps=1)
+        >>> slope = jaxmdp.policy_gradient(
+        ...     jax.random.key(0), env,
+        ...     lambda key, seen, mean: mean + jax.random.normal(key), 0.0,
+        ...     log_prob=lambda seen, action, mean: -((action - mean) ** 2) / 2,
+        ...     num_samples=10_000)
+        >>> round(float(slope.mean)), round(float(slope.value))
+        (6, -10)
+    """
+    checks.check_key(key)
+    for leaf in jax.tree.leaves(theta):
+        if not jnp.issubdtype(kind := jnp.result_type(leaf), jnp.floating):
+            raise ValueError(f"theta must hold floats, not {kind}")
+    if kinds.is_env(mdp):
+        if log_prob is None:
+            raise ValueError("an Env needs log_prob(observation, action, theta)")
+        mdp = paying_metric(kinds.require_env(mdp), metric)
+    elif metric is not None:
+        raise ValueError("metric is for an Env whose step names its rewards")
+    if log_prob is None:
+        depth = checks.DEFAULT_MAX_DEPTH if max_depth is None else max_depth
+        options = checked_options(
+            key, kinds.require_listed(mdp), num_samples, laziness, depth
+        )
+        steps = checks.as_count("horizon", _HORIZON if horizon is None else horizon)
+        return _by_probabilities(key, mdp, policy_fn, theta, horizon=steps, **options)
+    theta = tracing.as_arrays(theta)
+    policy = Policies(policy_fn, jax.tree.map(lambda x: x[None], theta))
+    chain = kinds.chain_of(mdp, policy)
+    if chain.spec.reward_shape:
+        raise ValueError("policy_gradient needs a scalar reward")
+    if getattr(chain.actor, "deterministic", True):
+        raise ValueError(
+            "act must draw its action from its key; to tune a deterministic policy, "
+            "use jaxmdp.search.policy_cost"
+        )
+    scores = Scores.of(chain, log_prob, theta)
+    count = checks.check_count("num_samples", num_samples, most=checks.MAX_STEPS // 6)
+    terms, chain, limits = _form(mdp, chain, horizon, laziness, max_depth)
+    return _by_scores(key, chain, scores, limits, terms=terms, count=count)  # type: ignore[no-any-return]
+
+
+def _form(
+    mdp: Any, chain: Chain, horizon: Any, laziness: float, max_depth: Any
+) -> tuple[Callable[..., Any], Chain, tuple[Any, ...]]:
+    """What gives the terms, the chain that it reads, and its last arguments."""
+    spec = chain.spec
+    depth = None if max_depth is None else checks.as_count("max_depth", max_depth)
+    if not spec.num_states and (spec.episodic or spec.time_limit):
+        return episode_terms, chain, (Episodes.checked(chain, depth, None).max_depth,)
+    if spec.num_states or mdp.space is not None:
+        kernel = ExactCopies.checked(
+            _HORIZON if horizon is None else horizon,
+            checks.DEFAULT_MAX_DEPTH if depth is None else depth,
+            laziness,
+        )
+        return exact_terms, kinds.numbered(mdp, chain), (kernel,)
+    lag = checks.as_count("horizon", pairs.LAG if horizon is None else horizon)
+    return (
+        lagged_terms,
+        chain,
+        (lag, pairs.DEFAULT_MAX_DEPTH if depth is None else depth),
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("terms", "count"))
+def _by_scores(
+    key: Array, chain: Chain, scores: Scores, limits: Any, *, terms: Any, count: int
+) -> Estimate:
+    totals, values, status = call_in_turn(
+        lambda: terms(key, chain, scores, count, *limits),
+        side_by_side=tuning_for().sweep_particles // (16 * count),
+    )
+    mean, deviations = (
+        jax.tree.map(lambda x, i=i: mean_and_deviations(x, count)[i], totals)
+        for i in (0, 1)
+    )
+    return _estimate(mean, deviations, values.mean(), status)
+
+
+def _estimate(mean: Any, deviations: Any, value: Array, status: Array) -> Estimate:
+    status = jnp.maximum(
+        status, flag((status == Status.OK) & ~jnp.isfinite(value), Status.OVERFLOW)
+    )
+    error = jax.tree.map(lambda x: jnp.sqrt((x**2).sum(0)), deviations)
+    mean, error, value = jax.tree.map(
+        lambda x: jnp.where(status == Status.OK, x, jnp.nan), (mean, error, value)
+    )
+    return Estimate(mean=mean, standard_error=error, status=status, value=value)
+
+
+def _by_probabilities(
+    key: Array, mdp: Any, policy_fn: Callable[..., Any], theta: Any, **options: Any
+) -> Estimate:
+    policy, pull_back = jax.vjp(policy_fn, theta)
+    shape = (mdp.num_states, mdp.num_actions)
+    if jnp.shape(policy) != shape or not jnp.issubdtype(policy.dtype, jnp.floating):
+        raise ValueError(
+            f"policy_fn must give probabilities of shape {shape}, "
+            f"not {jnp.shape(policy)}"
+        )
+    chain = kinds.chain_of(mdp, policy)
+    slope, deviations, value, status = _slope_in_probabilities(key, chain, **options)
+    # Outside the jit, since each call's `pull_back` is new and would recompile it.
+    (mean,), (spread,) = pull_back(slope), jax.vmap(pull_back)(deviations)
+    return _estimate(mean, spread, value, status)
+
+
+@functools.partial(jax.jit, static_argnames=("num_samples", "laziness"))
+def _slope_in_probabilities(
+    key: Array, chain: Chain, *, num_samples: int, **limits: Any
+) -> tuple[Array, Array, Array, Array]:
+    """The mean `[S, A]` of ½(∇log π(a|s) - ∇log π(a'|s)) times the difference in Q.
+
+    Also gives the groups' deviations `[G, S, A]`, the gain, and the status.
+    """
+    (samples, action, other, difference), status = advantages(
+        key, chain, chain, num_samples, **limits
+    )
+    policy = chain.actor.weights[0]
+    if difference.ndim > 1:
+        raise ValueError("policy_gradient needs a scalar reward")
+    groups = len(group_sizes(num_samples))
+    group = jnp.arange(num_samples) % groups
+    totals = jnp.zeros((groups, *policy.shape))
+    totals = totals.at[group, samples.state, action].add(difference / 2)
+    totals = totals.at[group, samples.state, other].add(-difference / 2)
+    totals /= jnp.where(policy > 0, policy, 1)
+    slope, deviations = (
+        x.astype(policy.dtype) for x in mean_and_deviations(totals, num_samples)
+    )
+    return slope, deviations, samples.reward.mean(), status.max()
