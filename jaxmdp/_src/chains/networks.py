@@ -99,9 +99,9 @@ class Networks(Actor):
         if len(member) == 1:
             result = lax.switch(member[0], branches)
         else:
-            result, member = by(0), jnp.repeat(member, len(keys) // len(member))
+            result, by_run = by(0), jnp.repeat(member, len(keys) // len(member))
             for index, branch in enumerate(branches[1:], 1):
-                result = where(member == index, branch(), result)
+                result = where(by_run == index, branch(), result)
         return *model.screen(state, result[0]), result[1]
 
 
