@@ -16,7 +16,11 @@ NAMES = sorted(
     }
     - {"benchmarks"}
 )
-PEERS = {"bench_exact": ("quantecon", "stormpy"), "bench_search": ("evosax",)}
+PEERS = {
+    "bench_exact": ("quantecon", "stormpy"),
+    "bench_search": ("evosax",),
+    "learning": ("gymnax",),
+}
 
 
 CLAIMS = {
@@ -24,6 +28,7 @@ CLAIMS = {
     "certificates": lambda rows: all(row[4] > row[2] and row[6] <= 2 for row in rows),
     "coalescence": lambda rows: all(r[3] <= r[4] and r[3] < r[5] < r[6] for r in rows),
     "coverage": lambda rows: rows[-1][:2] == ["jaxmdp", 100],
+    "learning": lambda rows: all(row[1] > row[2] for row in rows[:2]),
     "shared_calls": lambda rows: rows[1][1] < 0.8 * rows[1][2],
     "sweep": lambda rows: rows[0][0] == rows[0][1] == 4,
     "two_state": lambda rows: all(0 < row[2] < 0.1 for row in rows),

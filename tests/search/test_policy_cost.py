@@ -37,7 +37,7 @@ def certificates(cost, odds=0.5):
             cost_bound=cost.cost_bound,
             num_samples=500,
         )
-        return cost.value_lower(found.bound), cost.high - found.mean_cost, found.status
+        return cost.value_bound(found.bound), cost.high - found.mean_cost, found.status
 
     return jax.vmap(one)(jax.random.split(KEY, 200))
 
@@ -51,6 +51,9 @@ def test_the_certified_return_holds_at_its_rate_and_is_close():
     assert (lower > 1.875).sum() <= 10 + 4 * (200 * 0.05 * 0.95) ** 0.5
     assert (mean > 1.875).sum() > 50
     assert lower.mean() > 1.7
+    frugal = search.policy_cost(COINS, act, minimize=True)
+    assert frugal(KEY, {"odds": 1.0}) == 1
+    assert 1 < frugal.value_bound(1.0) < 1.001
 
 
 def test_an_unfinished_episode_costs_the_most_and_a_fault_gives_no_number():
@@ -94,7 +97,7 @@ def test_a_gain_is_certified_from_exact_samples():
     )
     # Two steps from the start would give 0.15.
     assert 1 - found.mean_cost == pytest.approx(0.75, abs=4 * 0.44 / 2000**0.5)
-    assert 0.7 < cost.value_lower(found.bound) < 1 - found.mean_cost
+    assert 0.7 < cost.value_bound(found.bound) < 1 - found.mean_cost
 
 
 @pytest.mark.parametrize(

@@ -43,16 +43,18 @@ class PolicyCost:
     max_depth: Array
     act: Callable[..., Any] = dataclasses.field(metadata=STATIC)
     by_episode: bool = dataclasses.field(metadata=STATIC)
+    minimize: bool = dataclasses.field(metadata=STATIC)
 
     @property
     def cost_bound(self) -> Array:
         """The width of the value's range."""
         return self.high - self.low
 
-    def value_lower(self, bound: ArrayLike) -> Array:
-        """The lower bound on the return, or the gain, that a certified cost gives."""
-        slack = (_ROUNDINGS + 1) * rounding_slack(self.low, self.high)
-        return jnp.maximum(self.high - bound - slack, self.low)
+    def value_bound(self, bound: ArrayLike) -> Array:
+        """The worst return, or gain, that a certified `bound` on the cost allows."""
+        bound = bound + (_ROUNDINGS + 1) * rounding_slack(self.low, self.high)
+        value = self.low + bound if self.minimize else self.high - bound
+        return jnp.clip(value, self.low, self.high)
 
     def __call__(self, key: Array, x: Any, params: Any = None) -> Array:
         """The cost of one run, or NaN if the model or the policy is at fault."""
@@ -76,7 +78,8 @@ class PolicyCost:
             limits: Any = {"horizon": self.horizon, "max_depth": self.max_depth}
             found = sample(key, self.env, policy, num_copies=1, **limits)
             value, status = found.reward.reshape(()), found.status.reshape(())
-        cost = jnp.clip(self.high - value, 0, self.cost_bound)  # Only by rounding.
+        cost = value - self.low if self.minimize else self.high - value
+        cost = jnp.clip(cost, 0, self.cost_bound)  # Only by rounding.
         cost = jnp.where(status == Status.OK, cost, self.cost_bound)
         return jnp.where(status < Status.INVALID_INPUT, cost, jnp.nan), status
 
@@ -117,6 +120,7 @@ def policy_cost(
     act: Callable[[Array, Any, Any], Any],
     *,
     metric: str | None = None,
+    minimize: bool = False,
     horizon: ArrayLike = 64,
     max_depth: ArrayLike | None = None,
 ) -> PolicyCost:
@@ -124,7 +128,7 @@ def policy_cost(
 
     A run is one episode or, for an `Env` without episodes, an exact sample from its
     `space`. Its cost is the greatest value that the `Env` allows less the run's, and
-    lies in `[0, cost.cost_bound]`. So `cost.value_lower(certificate.bound)` bounds the
+    lies in `[0, cost.cost_bound]`. So `cost.value_bound(certificate.bound)` bounds the
     return, or the gain, from below.
 
     A run whose depth runs out costs the most that it could: the status is then
@@ -134,7 +138,9 @@ def policy_cost(
     Args:
         env: The model. The cost ignores `params`: vary `env.params`.
         act: `act(key, observation, weights)` gives an action. Static.
-        metric: The one to maximise, if `step` names several.
+        metric: The one to judge by, if `step` names several.
+        minimize: Whether less is better. Then the cost is the value less its least,
+            and `value_bound` is an upper bound.
         horizon: The steps of reward that follow an exact sample.
         max_depth: The most steps for an episode to end, or for runs to merge. By
             default `max_episode_steps`, or else 2¹⁶.
@@ -150,14 +156,16 @@ def policy_cost(
         >>> cost = search.policy_cost(env, lambda key, seen, weight: weight)
         >>> certificate = search.certify(jax.random.key(0), cost, lambda key: 1.0,
         ...                              cost_bound=cost.cost_bound, num_samples=500)
-        >>> bool(cost.value_lower(certificate.bound) > 8.8)
+        >>> bool(cost.value_bound(certificate.bound) > 8.8)
         True
     """
     env = paying_metric(kinds.require_env(env), metric)
     by_episode = env.max_episode_steps is not None or env.return_range is not None
     low, high = _value_range(env, by_episode)
     if not (is_traced((low, high)) or np.isfinite([low, high]).all()):
-        raise ValueError(_NO_BOUND)
+        raise ValueError(
+            _NO_BOUND if metric is None else f"for {metric!r}, {_NO_BOUND}"
+        )
     if not by_episode and env.space is None:
         raise ValueError(_NO_BOUND)
     if max_depth is None:
@@ -170,6 +178,7 @@ def policy_cost(
         max_depth=checks.as_count("max_depth", max_depth),
         act=act,
         by_episode=by_episode,
+        minimize=bool(minimize),
     )
 
 
