@@ -34,44 +34,48 @@ EXPERT = jaxmdp.Policies(lambda key, s, p: jax.random.bernoulli(key, p[s]) * 1, 
 CHANCES = np.stack([1 - np.vstack([ACTIONS, ODDS]), np.vstack([ACTIONS, ODDS])], -1)
 
 
-def test_the_bound_holds_over_many_keys_and_the_mixture_is_near_the_best():
+SHORT = dataclasses.replace(ENV, max_episode_steps=2)
+_PAID = np.einsum("psa,saf->psf", CHANCES, FEATURES)
+TOTALS = _PAID[:, 0] + np.einsum("pa,as,psf->pf", CHANCES[:, 0], LAWS[0], _PAID)
+
+
+def test_the_long_run_mixture_is_near_that_of_the_linear_program():
     shares = jaxmdp.exact.evaluate(TABLE, CHANCES).stationary
-    values = np.einsum("ps,psa,saf->pf", shares, CHANCES, FEATURES)
+    values = np.einsum("ps,psf->pf", shares, _PAID)
     best = apprenticeship.solve_game(TABLE, FEATURES, values[-1]).value
-    epsilon, wrong, far, naive = 0.08, 0, 0, 0
-    assert (values[:-1] - values[-1]).min(1).max() < best - 0.01  # It takes a mixture.
+    found = apprenticeship.mwal_over(
+        KEY, ENV, CANDIDATES, features, EXPERT, epsilon=0.04
+    )
+    margin = (found.probabilities @ values[:-1] - values[-1]).min()
+    assert best - 0.04 <= found.lower <= margin <= best + 1e-6
+    assert (values[:-1] - values[-1]).min(1).max() < best - 0.04  # It takes a mixture.
+
+
+def test_the_bound_holds_over_many_keys_and_the_mixture_is_near_the_best():
+    margins = TOTALS[:-1] - TOTALS[-1]
+    # The game's value, from the side of the two features' weights.
+    weights = np.linspace([0, 1], [1, 0], 10_001)
+    best = (weights @ margins.T).max(1).min()
+    epsilon, wrong, naive = 0.3, 0, 0
     for key in jax.random.split(KEY, 200):
         found = apprenticeship.mwal_over(
-            key, ENV, CANDIDATES, features, EXPERT, epsilon=epsilon
+            key, SHORT, CANDIDATES, features, EXPERT, epsilon=epsilon
         )
-        margin = (found.probabilities @ values[:-1] - values[-1]).min()
-        wrong += found.lower > margin
-        far += min(margin, found.lower) < best - epsilon
+        margin = (found.probabilities @ margins).min()
+        wrong += not best - epsilon <= found.lower <= margin
         naive += (found.features - found.expert_features).min() > margin
-    print(
-        best,
-        wrong,
-        far,
-        naive,
-        (values[:-1] - values[-1]).min(1).max(),
-        margin,
-        found.lower,
-    )
-    assert wrong + far <= 10
+    print("SEEN", best, wrong, naive, margin, found.lower)
+    assert wrong <= 10
     assert naive > 50
 
 
-def test_with_episodes_features_are_totals_unless_asked_by_the_step():
-    env = dataclasses.replace(ENV, max_episode_steps=2)
-    paid = FEATURES[np.arange(2), ACTIONS]
-    totals = paid[:, 0] + np.einsum("ps,psf->pf", LAWS[0, ACTIONS[:, 0]], paid)
-    for objective, steps in ((None, 1), ("step", 2)):
-        expert = np.array([1.2, 0.8]) / steps
-        found = apprenticeship.mwal_over(
-            KEY, env, CANDIDATES, features, expert, epsilon=0.1, objective=objective
-        )
-        margin = (found.probabilities @ totals / steps - expert).min()
-        assert margin - 0.05 <= found.lower <= margin
+def test_an_expert_as_a_vector_is_exact_and_may_be_by_the_step():
+    expert = np.array([0.6, 0.4])
+    found = apprenticeship.mwal_over(
+        KEY, SHORT, CANDIDATES, features, expert, epsilon=0.1, objective="step"
+    )
+    margin = (found.probabilities @ TOTALS[:-1] / 2 - expert).min()
+    assert margin - 0.05 <= found.lower <= margin
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,6 @@ def test_with_episodes_features_are_totals_unless_asked_by_the_step():
     ],
 )
 def test_misuse_is_named(changes, message):
-    env = dataclasses.replace(ENV, max_episode_steps=2)
-    given = {"env": env, "candidates": CANDIDATES, "features": features}
+    given = {"env": SHORT, "candidates": CANDIDATES, "features": features}
     with pytest.raises(ValueError, match=message):
         apprenticeship.mwal_over(KEY, **given | {"expert": [1, 1]} | changes, epsilon=1)

@@ -32,6 +32,15 @@ skew = dataclasses.replace(
     make(), initial=search.FullGaussian(jnp.zeros(2), jnp.ones((2, 2)))
 )
 number = 3
+
+import jaxmdp
+
+def aim(key, state, guess, params):
+    return state, {"miss": jnp.minimum(jnp.abs(guess - 3), 4), "other": 0}
+
+env = jaxmdp.Env(aim, lambda key, params: 0, reward_range=(0, 4))
+wrong = dataclasses.replace(env, return_range=(0, 1))
+guesses = jaxmdp.Policies(lambda key, seen, guess: guess, jnp.array([1, 9]))
 """
 
 
@@ -117,6 +126,18 @@ def test_a_users_own_task_with_a_constraint(command, tmp_path):
     assert "probability of a violation" in (tmp_path / "own.svg").read_text()
 
 
+TUNING = "--policy $own$.py:guesses --metric miss --max-episode-steps 2"
+
+
+def test_an_env_has_its_policy_tuned(command):
+    line = f"$own$.py:env {TUNING} --minimize --iterations 30"
+    code, out, _ = command(f"{line} --json")
+    report = json.loads(out)
+    assert (code, round(report["mean"][0])) == (0, 3)
+    assert report["bound"] <= report["episode_return_upper"] < 0.05
+    assert "So the expected return is at most 0.0" in command(line)[1]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -129,6 +150,12 @@ def test_a_users_own_task_with_a_constraint(command, tmp_path):
         ("gates --initial old.npz", "would overwrite an input"),
         ("gates --initial $own$.py", "is not a search result"),
         ("$own$.py:number", "gives int, not a jaxmdp.search.Task"),
+        ("gates --minimize", "--minimize is for an Env"),
+        ("queue", "not a jaxmdp.search.Task or a jaxmdp.Env"),
+        ("$own$.py:env", "an Env needs --policy"),
+        ("$own$.py:env --policy $own$.py:guesses", "declare the Env's return_range"),
+        (f"$own$.py:env {TUNING} --std 0", "--std must be positive"),
+        (f"$own$.py:wrong {TUNING}", "in iteration 1 a return is outside return_range"),
         ("$own$.py:typo", "$own$.py, line 15: KeyError"),
         ("$own$.py:flat", "trajectory must return [steps, 2]"),
         ("$own$.py:skew", "not a covariance"),

@@ -18,7 +18,8 @@ TaskName = Annotated[
     str,
     typer.Argument(
         metavar="TASK",
-        help="bowl, gates, bicycle, or file.py:name for your own jaxmdp.search.Task.",
+        help="bowl, gates, bicycle, a built-in Env, gymnax:ID, or file.py:name for "
+        "your own jaxmdp.search.Task or jaxmdp.Env.",
     ),
 ]
 Iterations = Annotated[
@@ -43,6 +44,26 @@ Settings = Annotated[
     typer.Option(
         "--set", metavar="NAME=VALUE", help="An option of the task. Repeatable."
     ),
+]
+Policy = Annotated[
+    str | None,
+    typer.Option(
+        "--policy",
+        metavar="file.py:name",
+        help="For an Env: Policies, whose first weights the search starts from.",
+    ),
+]
+Std = Annotated[
+    float | None,
+    typer.Option(
+        "--std",
+        metavar="S",
+        help="For an Env: the first spread around those weights. Default: 1.",
+    ),
+]
+Metric = Annotated[
+    str | None,
+    typer.Option("--metric", metavar="NAME", help="For an Env: the one to judge by."),
 ]
 Initial = Annotated[
     Path | None,
@@ -69,6 +90,11 @@ def search(
     delta: options.Delta = 0.05,
     seed: options.Seed = 0,
     settings: Settings = None,
+    policy: Policy = None,
+    std: Std = None,
+    metric: Metric = None,
+    minimize: options.Minimize = False,
+    max_episode_steps: options.MaxEpisodeSteps = None,
     initial: Initial = None,
     as_json: options.Json = False,
     output: Output = None,
@@ -79,7 +105,7 @@ def search(
     outputs.check_suffix("--output", output, (".npz",))
     if plot is not None:
         figures.check_path(plot)
-    inputs = outputs.input_files([task, initial], settings)
+    inputs = outputs.input_files([task, policy, initial], settings)
     outputs.check_targets({"--output": output, "--plot": plot}, inputs)
     from jaxmdp._src.cli.search.run import run
 

@@ -1,6 +1,7 @@
 """What `jaxmdp search` prints."""
 
 import decimal
+import itertools
 from typing import Any
 
 import jax
@@ -12,11 +13,17 @@ from jaxmdp._src.cli import terminal
 from jaxmdp._src.cli.search.request import SearchRequest
 from jaxmdp._src.search import gaussians
 from jaxmdp._src.search.iteration import Search
+from jaxmdp._src.search.policy_cost import PolicyCost
 from jaxmdp._src.search.results import SearchResult
 from jaxmdp._src.search.stationary import StationaryCost
 from jaxmdp._src.search.task import Task
 
 _MOST_SHOWN = 8
+_VALUES = {"gain": "long-run average reward", "episode_return": "expected return"}
+_SIDES = {
+    "lower": ("at least", decimal.ROUND_FLOOR),
+    "upper": ("at most", decimal.ROUND_CEILING),
+}
 
 
 def summarize(
@@ -54,6 +61,10 @@ def summarize(
         summary["truth"] = float(task.truth(result.distribution, task.params))
     if isinstance(task.cost_fn, StationaryCost):
         summary["gain_lower"] = float(task.cost_fn.gain_lower(result.bound))
+    if isinstance(cost := task.cost_fn, PolicyCost):
+        value = "episode_return" if cost.by_episode else "gain"
+        side = "upper" if cost.minimize else "lower"
+        summary[f"{value}_{side}"] = float(cost.value_bound(result.bound))
     return summary
 
 
@@ -102,10 +113,11 @@ def show(summary: dict[str, Any], parameters: Any) -> None:
         f"With {confidence:f}% confidence {claim}, for parameters drawn anew in each "
         "run from the distribution found."
     )
-    if "gain_lower" in summary:
-        decimals = wording.decimals_for(summary["bound"])
-        gain = wording.rounded(summary["gain_lower"], decimals, decimal.ROUND_FLOOR)
-        terminal.paragraph(f"So the long-run average reward is at least {gain}.")
+    for value, side in itertools.product(_VALUES, _SIDES):
+        if (figure := summary.get(f"{value}_{side}")) is not None:
+            words, way = _SIDES[side]
+            text = wording.rounded(figure, wording.decimals_for(summary["bound"]), way)
+            terminal.paragraph(f"So the {_VALUES[value]} is {words} {text}.")
     if "truth" in summary:
         terminal.paragraph(f"The exact expected cost is {summary['truth']:.3g}.")
 

@@ -16,6 +16,11 @@ class SearchRequest:
     delta: float
     seed: int
     settings: list[str] | None
+    policy: str | None
+    std: float | None
+    metric: str | None
+    minimize: bool
+    max_episode_steps: int | None
     initial: Path | None
     as_json: bool
     output: Path | None

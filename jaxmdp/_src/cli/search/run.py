@@ -1,23 +1,21 @@
 """Running `jaxmdp search`: the loop of `minimize`, on the host so that it can stop."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import typer
 
 from jaxmdp._src.base.status import Status
-from jaxmdp._src.cli import interrupts, terminal, user_code
+from jaxmdp._src.cli import interrupts, terminal
 from jaxmdp._src.cli.search import report
 from jaxmdp._src.cli.search.request import SearchRequest
-from jaxmdp._src.io.search_result import load_result, save_result
+from jaxmdp._src.cli.search.tasks import load_task
+from jaxmdp._src.io.search_result import save_result
 from jaxmdp._src.plot import figures
 from jaxmdp._src.plot.search import search_figure
 from jaxmdp._src.search import gaussians, iteration
 from jaxmdp._src.search.iteration import Search, State
 from jaxmdp._src.search.results import History, SearchResult
 from jaxmdp._src.search.task import Task
-from jaxmdp._src.zoo.tasks import make_task
 
 _MAX_ENTRIES = 2**28
 _start = jax.jit(iteration.start)
@@ -27,7 +25,7 @@ _advance = jax.jit(iteration.advance)
 def run(request: SearchRequest) -> None:
     """Searches, certifies, and reports. An interrupt skips ahead to the certificate."""
     with terminal.results_only():
-        task = _load_task(request)
+        task = load_task(request)
         search = _make_search(request, task)
         _check_extras(task, search)
         result = _search(search, needs_constraints=request.penalty is not None)
@@ -46,21 +44,6 @@ def run(request: SearchRequest) -> None:
     if summary["status"] != "ok":
         terminal.incomplete(report.shortfall(summary))
         raise typer.Exit(terminal.INCOMPLETE)
-
-
-def _load_task(request: SearchRequest) -> Task:
-    if user_code.python_file(request.task) is None:
-        task = make_task(request.task, **user_code.parse_settings(request.settings))
-    else:
-        task = user_code.load_object(request.task, request.settings)
-    if not isinstance(task, Task):
-        raise ValueError(
-            f"{request.task} gives {type(task).__name__}, not a jaxmdp.search.Task"
-        )
-    initial = gaussians.with_full_shapes(task.initial)
-    if request.initial is not None:
-        initial = load_result(request.initial, initial.mean).distribution
-    return dataclasses.replace(task, initial=initial)
 
 
 def _make_search(request: SearchRequest, task: Task) -> Search:
