@@ -64,7 +64,6 @@ def test_the_bound_holds_over_many_keys_and_the_mixture_is_near_the_best():
         margin = (found.probabilities @ margins).min()
         wrong += not best - epsilon <= found.lower <= margin
         naive += (found.features - found.expert_features).min() > margin
-    print("SEEN", best, wrong, naive, margin, found.lower)
     assert wrong <= 10
     assert naive > 50
 

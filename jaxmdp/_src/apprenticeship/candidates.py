@@ -91,8 +91,9 @@ def mwal_over(
         raise ValueError("candidates must be jaxmdp.Policies, or a list of them")
     if not (np.ndim(epsilon) == 0 and 0 < epsilon < np.inf):
         raise ValueError(f"epsilon must be one positive number, not {epsilon}")
-    chain, teacher = kinds.chain_of(env, policies), members_of(expert)
-    spec, count = chain.spec, chain.num_policies
+    teacher = members_of(expert)
+    chain: Any = kinds.chain_of(env, policies + teacher)
+    spec, count = chain.spec, sum(chain.actor.sizes[: len(policies)])
     totals = objective != "step" and bool(spec.episodic or spec.time_limit)
     if totals and guarantee == "finite-sample" and not spec.time_limit:
         raise ValueError(
@@ -102,7 +103,7 @@ def mwal_over(
     if not teacher:
         most = (spec.time_limit or np.inf) if totals else 1
         exact = _expert_values(expert, spec.reward_shape, most)
-    elif (size := kinds.chain_of(env, teacher).num_policies) != 1:
+    elif (size := chain.num_policies - count) != 1:
         raise ValueError(f"expert must hold one policy, not {size}")
     try:
         seen = evaluate(
