@@ -27,9 +27,10 @@ def interval_figure(
     title: str,
     quantity: str,
     confidence: str,
+    panel: Any = None,
 ) -> "Figure":
-    """One row for each policy, from the top."""
-    figure = new_figure(7.0, height_for(len(names)))
+    """One row for each policy, from the top, on a new figure or on `panel` of one."""
+    figure: Figure = panel or new_figure(7.0, height_for(len(names)))
     axes = figure.subplots()
     if exact is not None:
         rows, size = np.arange(len(names)) + 1, 2 * marker_size(len(names))
