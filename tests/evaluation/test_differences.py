@@ -143,6 +143,13 @@ def test_policy_gradient_and_its_standard_error(name):
     np.testing.assert_allclose(means.std(0, ddof=1), claimed.mean(0), rtol=0.45)
 
 
+def test_policy_gradient_reports_the_gain_that_it_saw():
+    laws = MODELS["mixing"]
+    found = jaxmdp.policy_gradient(KEY, table(laws), softmax, THETA, num_samples=2500)
+    truth = cases.gain(laws, REWARDS, softmax(THETA, np))
+    assert abs(found.value - truth) < 4 * np.ptp(REWARDS) / 2 / 2500**0.5
+
+
 def test_a_cap_is_reported_and_no_truncated_mean_is_given():
     mdp = table(MODELS["lazy"])
     batch = np.stack([POLICY, BASELINE])

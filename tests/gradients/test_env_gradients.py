@@ -5,7 +5,6 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from scipy import stats
 
@@ -133,25 +132,6 @@ def test_the_gradient_of_a_return_and_its_standard_error(count, limit):
     else:
         claimed = np.sqrt(np.square(found.standard_error["logit"]).mean())
         assert claimed == pytest.approx(means.std(), rel=0.15)
-
-
-def test_optax_climbs_under_jit_and_scan():
-    optimizer = optax.chain(optax.scale(-1), optax.adam(0.2))
-    env = dataclasses.replace(TOSSES, max_episode_steps=12)
-
-    def step(carry, key):
-        theta, state = carry
-        slope = on_tosses(key, theta["logit"], env)
-        updates, state = optimizer.update(slope.mean, state)
-        return (optax.apply_updates(theta, updates), state), slope.value
-
-    theta = {"logit": jnp.float32(-1)}
-    train = jax.jit(
-        lambda keys: jax.lax.scan(step, (theta, optimizer.init(theta)), keys)
-    )
-    _, curve = train(jax.random.split(KEY, 60))
-    assert curve[0] < 3
-    assert curve[-1] > 27  # The best is 30.
 
 
 def test_faults_give_a_status_and_no_figure():

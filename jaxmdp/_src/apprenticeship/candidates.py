@@ -95,9 +95,9 @@ def mwal_over(
     chain: Any = kinds.chain_of(env, policies + teacher)
     spec, count = chain.spec, sum(chain.actor.sizes[: len(policies)])
     totals = objective != "step" and bool(spec.episodic or spec.time_limit)
-    if totals and guarantee == "finite-sample" and not spec.time_limit:
+    if spec.episodic and guarantee == "finite-sample" and not spec.time_limit:
         raise ValueError(
-            "a finite-sample bound on the features' totals needs the Env's "
+            "a finite-sample bound on an episode's features needs the Env's "
             "max_episode_steps; declare it, or pass guarantee='asymptotic'"
         )
     if not teacher:
@@ -179,5 +179,5 @@ def _best_mixture(margins: Floats) -> Floats:
     )
     if not result.success:
         raise ValueError(f"the linear program failed: {result.message}")
-    chances: Floats = np.maximum(result.x[:-1], 0)
-    return chances / chances.sum()
+    chances = np.maximum(result.x[:-1], 0)
+    return np.asarray(chances / chances.sum())

@@ -117,7 +117,8 @@ def _form(
     spec = chain.spec
     depth = None if max_depth is None else checks.as_count("max_depth", max_depth)
     if not spec.num_states and (spec.episodic or spec.time_limit):
-        return episode_terms, chain, (Episodes.checked(chain, depth, None).max_depth,)
+        depth = jnp.int32(Episodes.checked(chain, depth, None).max_depth)
+        return episode_terms, chain, (depth,)
     if spec.num_states or mdp.space is not None:
         kernel = ExactCopies.checked(
             _HORIZON if horizon is None else horizon,
@@ -126,11 +127,8 @@ def _form(
         )
         return exact_terms, kinds.numbered(mdp, chain), (kernel,)
     lag = checks.as_count("horizon", pairs.LAG if horizon is None else horizon)
-    return (
-        lagged_terms,
-        chain,
-        (lag, pairs.DEFAULT_MAX_DEPTH if depth is None else depth),
-    )
+    depth = jnp.int32(pairs.DEFAULT_MAX_DEPTH if depth is None else depth)
+    return lagged_terms, chain, (lag, depth)
 
 
 @functools.partial(jax.jit, static_argnames=("terms", "count"))
