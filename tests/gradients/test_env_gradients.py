@@ -134,6 +134,16 @@ def test_the_gradient_of_a_return_and_its_standard_error(count, limit):
         assert claimed == pytest.approx(means.std(), rel=0.15)
 
 
+def test_each_device_of_a_shard_map_gets_its_own_gradient():
+    def slope(keys):
+        return on_tosses(keys[0], -1.0).mean["logit"][None]
+
+    keys, spec = jax.random.split(KEY, 2), jax.sharding.PartitionSpec("d")
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "d")
+    each = jax.jit(jax.shard_map(slope, mesh=mesh, in_specs=spec, out_specs=spec))
+    np.testing.assert_allclose(each(keys), [*slope(keys), *slope(keys[1:])], rtol=1e-4)
+
+
 def test_faults_give_a_status_and_no_figure():
     def impossible(tosses, heads, theta):
         return jnp.log(jnp.where(heads, theta["logit"] ** 2, 0))

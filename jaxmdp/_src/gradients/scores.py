@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxmdp._src.base import tracing
 from jaxmdp._src.base.loops import take_rows
-from jaxmdp._src.base.pytrees import record
+from jaxmdp._src.base.pytrees import record, varying_like
 from jaxmdp._src.base.status import Status, flag
 from jaxmdp._src.chains.chain import Chain
 from jaxmdp._src.chains.simulator import check_arguments, layout
@@ -85,7 +85,9 @@ class Scores:
             return (weight * logs).sum(), jnp.isfinite(logs).all()
 
         slope = jax.vmap(jax.grad(weighted, has_aux=True), (None, 0, 0, 0))
-        totals, finite = slope(self.theta, seen, action, jnp.where(real, weight, 0))
+        # Under shard_map, a gradient in a shared theta would be summed over devices.
+        theta = varying_like(self.theta, seen, action, weight, self.log_prob)
+        totals, finite = slope(theta, seen, action, jnp.where(real, weight, 0))
         sound = jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(totals)])
         status = flag(~(finite.all() & sound.all()), Status.LOG_PROB_NOT_FINITE)
         return totals, jnp.where(jnp.isfinite(weight).all(), status, Status.OVERFLOW)
