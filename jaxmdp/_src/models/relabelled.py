@@ -18,6 +18,11 @@ class _Step:
     def num_actions(self) -> int | None:
         return getattr(self.step, "num_actions", None)
 
+    @property
+    def transition(self) -> Any:
+        """The user's own function, by which tracing knows and names the step."""
+        return getattr(self.step, "transition", self.step)
+
     def __call__(self, key: Array, state: Any, action: Any, params: Any) -> Any:
         results = self.step(key, state, action, params)
         if not isinstance(results, tuple | list) or len(results) < 2:
