@@ -14,6 +14,7 @@ import numpy as np
 from jaxmdp._src.base import bits
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.samplers.cftp import pilot
+from jaxmdp._src.samplers.cftp.kernel import FEW_STATES
 from jaxmdp._src.samplers.cftp.maps import WholeMaps
 from jaxmdp._src.samplers.cftp.sampler import Cftp
 from jaxmdp._src.samplers.protocol import Draws, Indices, Plan
@@ -22,7 +23,6 @@ from jaxmdp._src.samplers.runs import Runs
 SHARE_OF_DELTA = 0.1
 
 _COUPLINGS = (8, 16, 32)
-_FEW_STATES = 256
 _SHARED_DEPTH = 256
 _MOST_STATES_IN_A_MAP = 2**20
 _SHARE_OF_EPSILON = 1 / 32
@@ -58,6 +58,8 @@ class Certified(Cftp):
         """
         states, most = self.chain.spec.num_states, self._target.max_depth
         depths, costs = np.zeros((2, self.chain.num_policies))
+        if states < FEW_STATES and not self._always:  # There is nothing to save.
+            return super()._find_depths(policies, multichain)
         single = policies[~multichain[policies]]
         tried = np.zeros(self.chain.num_policies, bool)
         if len(single) and states <= _MOST_STATES_IN_A_MAP:
@@ -66,9 +68,6 @@ class Certified(Cftp):
                 cap = min(cap, self._worthwhile_depth(states))
             seen = self._whole_maps(self._pilot_seed, single, 0 * single, cap)
             quick = single[seen.status == Status.OK]
-            # On few states, running two kernels costs more than a certificate saves.
-            if len(quick) < len(policies) and states < _FEW_STATES and not self._always:
-                quick = quick[:0]
             tried[quick] = True
             depths[quick] = self._certify(quick, self._merged_shared, 0.0)
         rest = policies[self._widening[policies] == 0]

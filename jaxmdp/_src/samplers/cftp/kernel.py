@@ -22,6 +22,9 @@ from jaxmdp._src.samplers import rollout
 from jaxmdp._src.samplers.cftp import monotone, particles
 from jaxmdp._src.samplers.protocol import Draws, Lanes
 
+FEW_STATES = 100
+"""Below this, an exact sample costs little beside its horizon, or its compiling."""
+
 _MONOTONE_FIRST_DEPTH = 16
 _MERGE_COST_IN_TABLE_STEPS = 5.0
 _MERGE_COST_IN_SIMULATOR_STEPS = 0.8
@@ -71,6 +74,8 @@ class ExactCopies:
         # Particles of many policies share a tile, so each fetches its own weights.
         widest = max(tuning.particles // (8 * chain.actor.size or 1), 16)
         tiles = sorted({min(width, widest) for width in tuning.tiles}, reverse=True)
+        if 0 < chain.spec.num_states < FEW_STATES and not chain.spec.tabular:
+            tiles = tiles[-1:]  # Each width compiles the simulator again.
         tuning = dataclasses.replace(tuning, tiles=tuple(tiles))
         chain = chain.ready(tuning.own_rows)
         counts = jnp.stack([self.horizon, self.max_depth])
