@@ -13,14 +13,14 @@ QUICK := $(addprefix tests/, \
 	evaluation/test_checkpoint.py apprenticeship/test_hedge.py io/test_round_trips.py \
 	cli/test_surface.py)
 
-.PHONY: run test quick lint
+.PHONY: run test quick lint docs
 
 run: $(VENV)/installed
 	$(BIN)/jaxmdp evaluate access-control --method both
 	$(BIN)/jaxmdp select lost-sales --metric cost --minimize --epsilon 0.05 \
 		--constraint 'lost_share<=0.09' $(addprefix --policy up-to-,15 16 17 18 18-cap-5)
 
-test: lint
+test: lint docs
 	$(PYTEST)
 
 quick: lint
@@ -31,6 +31,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed-dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,7 +4,10 @@ import importlib
 
 from experiments import common
 
-NAMES = ("bench_kernel", "bench_simulator", "bench_apprenticeship", "bench_search")
+NAMES = [
+    f"bench_{name}"
+    for name in ("samplers", "pairs", "simulator", "kernel", "apprenticeship", "search")
+]
 
 
 def main(arguments: list[str] | None = None) -> None:

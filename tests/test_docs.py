@@ -1,18 +1,21 @@
 """Everything that the manual shows, runs."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import jaxmdp
+from jaxmdp._src.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PLAYGROUND = "mujoco_playground"  # Too large for the dev extra.
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(jaxmdp.__path__, "jaxmdp.")
@@ -26,14 +29,41 @@ MODULES = [
     [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))],
     ids=lambda page: page.name,
 )
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
-        if "gymnasium" in block[1]:
-            pytest.importorskip("gymnasium")
-        lines_before = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(lines_before + block[1], page, "exec"), namespace)
+        language, code = block.groups()
+        if language == "sh":
+            for line in code.splitlines():
+                output_of(line, capsys)
+        elif language == "console":
+            line, shown = code.removeprefix("$ ").split("\n", 1)
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            printed = output_of(line, capsys)
+            assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+        else:
+            if PLAYGROUND in code and not importlib.util.find_spec(PLAYGROUND):
+                continue
+            if name := re.match(r"# (\w+\.py)\n", code):
+                Path(name[1]).write_text(code, "utf-8")
+            lines_before = "\n" * text.count("\n", 0, block.start(2))
+            exec(compile(lines_before + code, page, "exec"), namespace)
+
+
+def output_of(line, capsys):
+    program, *arguments = shlex.split(line)
+    assert program == "jaxmdp"
+    capsys.readouterr()
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(arguments)
+    return capsys.readouterr().out
+
+
+def test_no_example_is_in_a_language_that_is_not_run():
+    for page in PAGES:
+        languages = re.findall(r"^```(\w+)", page.read_text("utf-8"), re.MULTILINE)
+        assert set(languages) <= {"python", "sh", "console"}, page.name
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -44,10 +74,7 @@ def test_the_examples_of_a_module_give_what_they_show(name, tmp_path, monkeypatc
     assert not outcome.failed
 
 
-def test_links_lead_somewhere_and_every_page_is_listed():
-    for page in PAGES:
-        text = page.read_text("utf-8")
-        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)\s]*\)", text):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    unlisted = [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme]
+    assert unlisted == ["index.md"]

@@ -110,7 +110,7 @@ def test_the_guard_admits_only_additions_that_have_defaults(current, kept):
     assert keeps(parsed("key, mdp, *, epsilon, delta=0.05"), parsed(current)) == kept
 
 
-def test_the_manual_lists_every_public_name():
+def test_the_manual_renders_every_public_module():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     for name, _ in public_objects():
-        assert f"`{name.rpartition('.')[2]}" in page, name
+        assert f"automodule:: {name.rpartition('.')[0]}\n" in page, name

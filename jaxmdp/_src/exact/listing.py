@@ -141,7 +141,7 @@ class Listing:
         return f"{doing} gives a reward that is not finite; look for a division by 0"
 
     def _built(self, rows: Rows, usable: Mask) -> Tables:
-        stranded = ~usable.any(1)
+        stranded = usable.sum(1) == 0
         stand_ins = np.flatnonzero(stranded) * self._width
         rows.law[~usable.ravel()] = rows.rewards[~usable.ravel()] = 0
         rows.law[stand_ins, 0], rows.successors[stand_ins, 0] = 1, self._starts[0]

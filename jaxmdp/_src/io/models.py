@@ -49,7 +49,7 @@ def load(
     """Reads a model from `.npz`, CSV, Storm's DRN, `.tra` or PRISM's `.pexp`. Eager.
 
     A model in continuous time is uniformised, so its gain is per unit time. Repairs,
-    and choices that were made for you, are reported as `UserWarning`s.
+    and choices that were made for you, are each a `UserWarning`.
 
     Args:
         path: The file. Those beside a `.tra` with the same name are read too.
