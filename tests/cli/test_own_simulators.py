@@ -53,7 +53,7 @@ def test_the_seed_fixes_the_result(run):
 def test_the_table_is_ranked_and_states_its_method_and_guarantee(run):
     result = run("evaluate machine.py:problem --epsilon 0.01 --delta 0.001")
     assert result.out.index("1  repair") < result.out.index("2  neglect")
-    assert "(certified). Guarantee: finite-sample;" in result.prose
+    assert "(cftp). Guarantee: finite-sample;" in result.prose
     assert "with probability 99.9%" in result.prose
     assert "at most 0.02 wide" in result.prose
     assert "only for policies chosen before" in result.prose
@@ -124,7 +124,10 @@ def test_ctrl_c_prints_the_intervals_so_far_and_a_checkpoint_resumes(
     assert entry["upper"] - entry["lower"] < 0.2
     interrupt_after(0)
     assert run(f"{EVALUATE} --checkpoint saved.npz", code=3).out == part.out
-    assert run(f"{EVALUATE} --checkpoint saved.npz").out == whole.out
+    resumed = run(f"{EVALUATE} --checkpoint saved.npz")
+    # How deep the first tries go, and so the count of calls, is not saved.
+    figures = [re.sub(r'"num_steps": \d+', "", x.out) for x in (resumed, whole)]
+    assert figures[0] == figures[1]
     changed = run(f"{EVALUATE} --checkpoint saved.npz --set wear=0.25", code=2)
     assert "another evaluation" in changed.err
 

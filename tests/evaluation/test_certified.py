@@ -73,8 +73,9 @@ def test_the_widening_and_the_share_of_delta_are_paid(tmp_path):
     found = jaxmdp.evaluate(KEY, table, ONLY, checkpoint=tmp_path / "run", **OPTIONS)
     with np.load(tmp_path / "run") as saved:
         widening, variance = saved["plan_widening"][0], saved["variance"][0, 0, 0]
-    blocks = np.log(widening) / np.log(1 - (0.05 / 10) ** (1 / 32))
-    assert blocks == pytest.approx(round(blocks))
+    misses = 1 - (0.05 / 10) ** (1 / np.array([8, 16, 32]))
+    blocks = np.log(widening) / np.log(misses)
+    assert np.isclose(blocks, blocks.round(), rtol=1e-6).sum() == 1
     level = np.log(2 / (0.9 * 0.05))
     bound = sequences.lower_bound(found.num_copies, found.gain, variance, level)
     assert found.lower == pytest.approx(bound - widening, abs=1e-6)

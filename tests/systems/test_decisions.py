@@ -123,3 +123,24 @@ def test_vector_rewards_take_a_vector_epsilon_and_a_metric():
     for metric in (0, 1):
         found = jaxmdp.select_best(KEY, mdp, policies, epsilon=0.1, metric=metric)
         assert found.index == metric
+
+
+def test_a_fill_rate_gets_the_tolerance_of_its_complement_and_close_calls_a_note():
+    def step(key, state, fill, params):
+        return state, {"cost": 100 * fill, "fill": fill}
+
+    ranges = {"cost": (90, 100), "fill": (0.9, 1.5)}
+    env = Env(step, lambda key, params: 0, reward_range=ranges, max_episode_steps=1)
+    fills = np.array([0.94, 0.9501, 0.96, 0.999])
+    rules = Policies(lambda key, seen, fill: fill, fills, names=list("abcd"))
+    options = {"minimize": True, "epsilon": 0.1, "constraints": {"fill": (0.95, None)}}
+    found = jaxmdp.select_best(KEY, env, rules, **options)
+    assert found.index == 2
+    assert "'b' may meet the limit on 'fill', but not by 0.0025" in str(found)
+    assert list(found.to_dict())[1].startswith("episode_return")
+
+
+def test_exact_values_print_their_figures_and_not_every_state():
+    lines = str(exact.evaluate(QUEUE, SERVERS)).splitlines()
+    assert len(lines) == 4
+    assert "gain[cost]: [1. 2. 3.]" in lines

@@ -203,7 +203,11 @@ class Boxed(Listed):
         return states, self.number(states)[1]
 
     def limits(self) -> str:
-        return "that is outside the space"
+        high = np.add(self.grid.low, self.grid.sizes) - 1
+        return (
+            f"that is outside the space, from {list(self.grid.low)} to {high.tolist()}"
+            "; widen the Box, or cap the state in step"
+        )
 
 
 @functools.partial(jax.jit, static_argnums=1)

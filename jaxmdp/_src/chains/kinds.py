@@ -103,7 +103,8 @@ def check_model(mdp: Any) -> None:
     """Refuses what is no model at all."""
     if not isinstance(mdp, MDP | MonotoneMDP | Env):
         raise ValueError(
-            f"expected an MDP or a MonotoneMDP or an Env, not {type(mdp).__name__}"
+            f"expected an MDP or a MonotoneMDP or an Env, not {type(mdp).__name__}; "
+            "jaxmdp.io has from_gymnax, from_jumanji, from_brax and other adapters"
         )
 
 

@@ -168,7 +168,8 @@ Tolerance = Annotated[
         "--tolerance",
         metavar="T",
         callback=_positive,
-        help="A policy this near a limit may be passed over. Default: 5% of the limit.",
+        help="A policy this near a limit may be passed over. Default: 5% of the limit, "
+        "or of its distance from 1 if that is less.",
     ),
 ]
 Baseline = Annotated[

@@ -29,6 +29,8 @@ def for_env(problem: Problem, specs: Sequence[str] | None) -> Named:
     if problem.policies is not None and not members_of(problem.policies):
         raise ValueError("the policies of an Env must be Policies, or a list of them")
     known = [] if problem.policies is None else _own(problem)[1]
+    if not (specs or known or getattr(problem.mdp.step, "num_actions", None)):
+        raise ValueError("this Env needs Policies, by --policy file.py:name")
     specs = specs or ["own" if known else "uniform"]
     parts = []
     for is_own, run in itertools.groupby(specs, lambda spec: spec in known):

@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxmdp._src.base.status import Status
 from jaxmdp._src.chains import checks
+from jaxmdp._src.evaluation import notes
 from jaxmdp._src.evaluation.checkpoint import Checkpoint
 from jaxmdp._src.evaluation.figures import as_fields
 from jaxmdp._src.evaluation.goals import FIGURES, Precision
@@ -30,8 +31,7 @@ _LADDER = np.unique(np.round(2 ** (np.arange(31 * 6) / 6))).astype(np.int64)
 _ROUND_LANES = 2**21
 _ROUND_STEPS = 2**31
 _SECONDS_BETWEEN_UPDATES = 1.0
-_NAMES_IN_A_MESSAGE = 5
-_COPIES_WORTH_A_NOTE = 2**12
+_REASONS_IN_A_MESSAGE = 5
 _COPIES_FOR_A_DENOMINATOR = 2**16
 
 
@@ -212,7 +212,8 @@ class Driver:
             None if names is None else tuple(map(str, names)),
             figure,
             settings.delta,
-            self._notes(),
+            tuple(notes.of(tally, self.goal, settings.name)),
+            minimize=getattr(self.goal, "minimize", False),
         )
         result, steps = self.sampler.chain.unbatched((result, tally.steps.copy()))
         return dataclasses.replace(result, _labels=labels._replace(steps=steps))
@@ -228,44 +229,13 @@ class Driver:
         for kind, reason in _REASONS.items():
             for policy in np.flatnonzero(status == kind).tolist():
                 reasons.setdefault(reason, []).append(policy)
-        lines = [f"{self._listed(own)}: {reason}" for reason, own in reasons.items()]
+        lines = [
+            f"{notes.listed(own, self.settings.name)}: {reason}"
+            for reason, own in reasons.items()
+        ]
         if lines:
-            raise IncompleteError("\n".join(lines[:_NAMES_IN_A_MESSAGE]), result)
+            raise IncompleteError("\n".join(lines[:_REASONS_IN_A_MESSAGE]), result)
         return result
-
-    def _listed(self, policies: list[int]) -> str:
-        names = ", ".join(map(self.settings.name, policies[:_NAMES_IN_A_MESSAGE]))
-        more = len(policies) - _NAMES_IN_A_MESSAGE
-        return f"{names} and {more} more" if more > 0 else names
-
-    def _notes(self) -> tuple[str, ...]:
-        tally, notes = self.tally, []
-        count = tally.channels.num_rewards
-        asked = np.isfinite(epsilon := self.goal.epsilon[:count])
-        if not tally.bound.brackets:
-            for what, own in self.goal.tallies(tally):
-                equal = (own.count > 1) & (own.spread()[:, :count] == 0)[:, asked].any(
-                    1
-                )
-                equal &= (own is tally) | (
-                    np.arange(len(equal)) != getattr(self.goal, "baseline", -1)
-                )
-                if equal.any():
-                    notes.append(
-                        f"every copy of {self._listed(list(np.flatnonzero(equal)))} "
-                        f"had one {what}, so the interval misses any event too rare "
-                        "to have shown"
-                    )
-        elif tally.channels.layout != Layout.RATES:
-            # The two terms of a Bernstein bound, as shares of the range.
-            noise = 2 * tally.variance[:, 0, :count].max(0) * tally.bound.scale[:count]
-            loose = asked & (4 * noise < epsilon)
-            if loose.any() and tally.count.max() >= _COPIES_WORTH_A_NOTE:
-                notes.append(
-                    "most copies went to the width of the return's range, not to its "
-                    "noise; a tighter range, or guarantee='asymptotic', needs fewer"
-                )
-        return tuple(notes)
 
     def _check_objective(self) -> None:
         channels, objective = self.sampler.channels, self.goal.objective

@@ -135,7 +135,8 @@ def select_best(
         constraints: `{metric: (low, high)}`, with None for an open end. The winner
             surely meets them, and is within `epsilon` of every policy that meets them
             with `tolerance` to spare. If none is found to, `index` is None.
-        tolerance: A number, or a dict by metric. By default a twentieth of the limit.
+        tolerance: A number, or a dict by metric. By default a twentieth of the limit's
+            distance from 0, from the edge of its range or, below 1, from 1.
 
     Example:
         >>> import jax, jaxmdp

@@ -65,6 +65,10 @@ class Precision:
         """Those whose intervals it gives, and what their values are called."""
         return [("value", tally)]
 
+    def close_calls(self, tally: Tally) -> list[tuple[int, int, float]]:
+        """(policy, metric, tolerance) wherever only a tolerance ruled a policy out."""
+        return []
+
     def is_direct(self, channels: Channels) -> bool:
         """Whether the objective is the mean of a copy's rewards, which can pair."""
         return (channels.layout == Layout.RATES) == (self.objective == "step")

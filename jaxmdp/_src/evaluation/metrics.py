@@ -65,7 +65,11 @@ def ranked_by(spec: ChainSpec, metric: Any, constraints: Any) -> int:
 def limits_of(
     channels: Channels, direct: bool, constraints: Any, tolerance: Any, epsilon: Floats
 ) -> Limits | None:
-    """By default a tolerance is a twentieth of its limit, or else `epsilon`."""
+    """By default a tolerance is a twentieth of the limit's room, or else `epsilon`.
+
+    The room is the distance to 0, to the other limit, to the edge of the range or,
+    for what may be a share, to 1: "fill >= 0.95" then equals "lost <= 0.05".
+    """
     if not constraints:
         if tolerance is not None:
             raise ValueError("tolerance applies to constraints, and there are none")
@@ -81,9 +85,11 @@ def limits_of(
         # No interval would ever lie inside a limit at the very edge of the range.
         low[at] = ends[0] if ends[0] > least[at] else -np.inf
         high[at] = ends[1] if ends[1] < most[at] else np.inf
-        if (size := min(abs(low[at]), abs(high[at]))) == np.inf:
+        if not (active := [x for x in (low[at], high[at]) if np.isfinite(x)]):
             continue
-        usual = _TOLERATED_SHARE * min(size, high[at] - low[at]) or epsilon[at]
+        rooms = [most[at] - low[at], high[at] - least[at], high[at] - low[at]]
+        rooms += [min(x, 1 - x) if 0 < x < 1 else abs(x) for x in active]
+        usual = _TOLERATED_SHARE * np.abs(rooms).min() or epsilon[at]
         margin[at] = given[at] if np.isfinite(given[at]) else usual
         if not np.isfinite(margin[at]):
             raise ValueError(f"give a tolerance for the constraint on {metric!r}")

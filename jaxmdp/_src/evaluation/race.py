@@ -120,6 +120,20 @@ class Race(Precision):
         beaten[self.winner] = False
         return beaten
 
+    def close_calls(self, tally: Tally) -> list[tuple[int, int, float]]:
+        if (limits := self.limits) is None:
+            return []
+        estimate, lower, upper = self.bounds(tally)
+        near = lower > limits.high - limits.tolerance
+        near |= upper < limits.low + limits.tolerance
+        missed = ((estimate >= limits.low) & (estimate <= limits.high)).all(1)
+        missed &= np.logical_not(self.safe) & (tally.status == Status.OK)
+        if self.winner >= 0:
+            merit = self._merits(tally)[0]
+            missed &= merit > merit[self.winner] + self.epsilon[self.metric]
+        found = np.argwhere(near & missed[:, None]).tolist()
+        return [(policy, at, float(limits.tolerance[at])) for policy, at in found]
+
     def _merits(self, tally: Tally) -> Triple:
         """The metric's `bounds`, turned so that more is better."""
         estimate, lower, upper = (x[:, self.metric] for x in self.bounds(tally))

@@ -22,6 +22,7 @@ class Labels(NamedTuple):
     delta: float | None = None
     notes: tuple[str, ...] = ()
     steps: Any = None
+    minimize: bool = False
 
 
 class _Shown:

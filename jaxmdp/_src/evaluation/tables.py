@@ -69,7 +69,7 @@ def columns(result: Any) -> dict[str, Any]:
     own, names = evaluation_in(result), names_of(result)
     found: dict[str, Any] = {"name": names}
     figures = ["difference"] if hasattr(result, "baseline") else []
-    for figure in (*figures, *list(FIELDS)[:3]):
+    for figure in dict.fromkeys((*figures, objective_of(result), *list(FIELDS)[:3])):
         keys = FIELDS[figure]
         if figures and figure == "gain":
             keys = ("gain", "gain_lower", "gain_upper")

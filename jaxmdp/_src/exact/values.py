@@ -53,6 +53,16 @@ class Values:
     truncated: NDArray[np.float64] | None = None
     states: Any = None
 
+    def __str__(self) -> str:
+        """The figures from the start. `repr` has those of every state too."""
+        lines = []
+        for name in ("gain", "episode_return", "episode_length", "truncated"):
+            if isinstance(figure := getattr(self, name), dict):
+                lines += [f"{name}[{metric}]: {x}" for metric, x in figure.items()]
+            elif figure is not None:
+                lines.append(f"{name}: {figure}")
+        return "\n".join(lines)
+
 
 def builder_for(mdp: Any) -> ChainBuilder:
     """Refuses whatever is not a concrete table."""

@@ -99,7 +99,11 @@ def policy_status(mdp: MDP, batch: Array) -> Array:
 def check_action(action: Any, ndim: int = 0) -> None:
     """Raises unless each action is one integer."""
     if getattr(action, "ndim", None) != ndim or action.dtype.kind not in "biu":
-        raise ValueError("an action must be one integer")
+        shape, kind = getattr(action, "shape", ()), getattr(action, "dtype", "a pytree")
+        raise ValueError(
+            f"an action must be one integer, not {kind}{list(shape[ndim:]) or ''}; "
+            "turn logits into one with argmax or jax.random.categorical"
+        )
 
 
 def screen_actions(mdp: Any, state: Any, action: Any) -> tuple[Array, Array]:

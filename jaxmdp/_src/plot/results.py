@@ -69,14 +69,11 @@ def _marked(result: Any) -> tuple[int | None, str]:
 
 
 def _ranking(result: Any, panels: dict[Any, list[Any]]) -> NDArray[Any]:
-    """Highest first, unless the winner shows that the rewards were costs."""
+    """Best first."""
     metric = getattr(result, "metric", None)
     values = np.asarray(panels.get(metric, next(iter(panels.values())))[0], float)
-    if (winner := getattr(result, "index", None)) is not None:
-        above, below = np.sum(values > values[winner]), np.sum(values < values[winner])
-        if above and not below:
-            values = -values
-    return np.argsort(-values, kind="stable")
+    costs = tables.evaluation_in(result)._labels.minimize
+    return np.argsort(values if costs else -values, kind="stable")
 
 
 def _layout(num_panels: int, count: int, sort: bool) -> tuple["Figure", list["Axes"]]:

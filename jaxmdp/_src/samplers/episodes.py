@@ -101,7 +101,8 @@ class Episodes:
             raise ValueError(
                 "a finite-sample guarantee needs bounds on the return"
                 f"{' of every metric' if spec.metrics else ''}: declare the Env's "
-                f"{needs}, or pass guarantee='asymptotic'"
+                f"{needs} (an adapter takes the same keywords), or pass "
+                "guarantee='asymptotic'"
             )
 
     def channels(self, chain: Chain, xp: Any = np) -> Channels:

@@ -33,6 +33,9 @@ def outside(spec: ChainSpec, values: Any, low: Any, high: Any) -> str:
 
 def of_step(chain: Chain, status: Status, reward: Any, at: str) -> str:
     """The end of a message about one step of a run."""
+    actions = getattr(chain.model, "num_actions", None)
+    if status == Status.INVALID_POLICY and actions:
+        return f"; the actions run from 0 to {actions - 1}"
     if status != Status.REWARD_OUT_OF_RANGE:
         return ""
     text = f": {at} gave {outside(chain.spec, reward, *chain.model.bounds())}"

@@ -41,7 +41,9 @@ def explain(chain: Chain, ahead: Any, behind: Any, lag: int, steps: int) -> str:
     cause = next(filter(None, causes), None) or (
         "The chain may have a period that does not divide the horizon (pass a multiple "
         "of it as horizon), or several closed classes, or be unstable or very slow "
-        "(raise max_depth)"
+        "(raise max_depth). Or shared keys may keep runs apart for ever, as under a "
+        "fixed order quantity: declare a space and reward_range, and ask for a "
+        "finite-sample guarantee"
     )
     names = ", ".join(list(leaves)[:_NAMES_IN_A_MESSAGE])
     names += " and more" * (len(leaves) > _NAMES_IN_A_MESSAGE)

@@ -32,6 +32,7 @@ def show(report: Report) -> None:
         return
     order = "lowest" if request.minimize else "highest"
     title = f"{request.model}: {quantity(report, report.metric)}, {order} first"
+    title += " after the winner" * bool(report.limits and report.best is not None)
     terminal.paragraph(title, "bold")
     terminal.paragraph("")
     _ranked_table(report)

@@ -34,6 +34,7 @@ def as_flags(gymnax: bool = False) -> Iterator[None]:
     except ValueError as error:
         if type(error) is ValueError:
             text = with_flags(str(error))
+            text = text.replace(" (an adapter takes the same keywords)", "")
             if gymnax:
                 text = text.replace("declare the Env's", "declare with --set its")
             error.args = (text,)
