@@ -17,17 +17,22 @@ KEY = jax.random.key(0)
 EPISODES = {"CartPole-v1": 1024, "Acrobot-v1": 256, "Breakout-MinAtar": 256}
 LISTED = [
     ("inventory", {"shelf_life": 3}, 0.005),
-    ("inventory", {"shelf_life": 4}, 0.01),
-    ("access-control", {}, 0.002),
-    ("queue", {}, 0.005),
-    ("garnet", {"states": 256}, 0.005),
+    ("garnet", {"states": 1024}, 0.005),
 ]
 
 
-def cpu_time(run: Callable[[], Any]) -> tuple[Any, float]:
-    jax.block_until_ready(run())
-    start = time.process_time()
-    return jax.block_until_ready(run()), time.process_time() - start
+def cpu_times(runs: list[Callable[[], Any]], repeats: int) -> tuple[list[Any], Any]:
+    """Results and least times. The runs take turns, since a machine's pace drifts."""
+
+    def seconds(run: Callable[[], Any]) -> float:
+        start = time.process_time()
+        jax.block_until_ready(run())
+        return time.process_time() - start
+
+    results = jax.block_until_ready([run() for run in runs])
+    return results, np.min(
+        [list(map(seconds, runs)) for _ in range(repeats)], 0
+    ).tolist()
 
 
 def usual_rollouts(
@@ -80,17 +85,14 @@ def on_gymnax(name: str, count: int, networks: int) -> list[Any]:
 
     policies = jaxmdp.Policies(act, list(map(jnp.asarray, weights)))
     task = KEY, jaxmdp.io.from_gymnax(game, params), policies
-    ours = cpu_time(
-        lambda: jaxmdp.estimate(*task, num_copies=count, guarantee="asymptotic")
-    )[1]
-    usual = [
-        cpu_time(
-            jax.jit(
-                functools.partial(usual_rollouts, game, params, policies, count, whole)
-            )
-        )[1]
+    runs = [
+        functools.partial(usual_rollouts, game, params, policies, count, whole)
         for whole in (True, False)
     ]
+    estimate = functools.partial(
+        jaxmdp.estimate, *task, num_copies=count, guarantee="asymptotic"
+    )
+    ours, *usual = cpu_times([estimate, *map(jax.jit, runs)], 3)[1]
     return [name, count, ours, *usual, min(usual) / ours]
 
 
@@ -98,10 +100,9 @@ def on_listed(name: str, options: dict[str, Any], share: float) -> list[Any]:
     problem = jaxmdp.zoo.make(name, **options)
     task = KEY, problem.mdp, problem.policies[-8:]
     epsilon = share * float(np.ptp(problem.mdp.reward_range))
-    (auto, seconds), (exact, slow) = (
-        cpu_time(functools.partial(jaxmdp.evaluate, *task, epsilon=epsilon, sampler=s))
-        for s in ("auto", "cftp")
-    )
+    run = functools.partial(jaxmdp.evaluate, *task, epsilon=epsilon)
+    runs = [run, functools.partial(run, sampler="cftp")]
+    (auto, exact), (seconds, slow) = cpu_times(runs, 1)
     calls = float(exact.num_steps.sum() / auto.num_steps.sum())
     return [
         name,

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
@@ -35,23 +35,24 @@ def measured(cores: int, job: Any, *arguments: Any) -> list[Any]:
     return [*figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
 
 
-def evaluate_time(name: str, options: dict[str, Any], epsilon: float) -> list[Any]:
-    problem = jaxmdp.zoo.make(name, **options)
-    task = (jax.random.key(0), problem.mdp, problem.policies)
-    run = functools.partial(jaxmdp.evaluate, *task, epsilon=epsilon)
-    return [common.best_time(lambda: run(devices=jax.devices()), repeats=5)]
+def speed_up(name: str, epsilon: float) -> list[Any]:
+    """One device and all of them take turns, since the machine's pace drifts."""
+    if name == "random table":
+        model = jaxmdp.zoo.make("garnet", states=128).table()
+        policies = np.random.default_rng(0).integers(4, size=(32, 128))
+    else:
+        problem = jaxmdp.zoo.make(name)
+        model, policies = problem.mdp, problem.policies
 
+    def seconds(devices: list[Any]) -> float:
+        start = time.perf_counter()
+        task = jax.random.key(0), model, policies
+        jaxmdp.evaluate(*task, epsilon=epsilon, devices=devices)
+        return time.perf_counter() - start
 
-def speed_up(cores: list[int], task: tuple[Any, ...]) -> list[Any]:
-    """The ratio, and the most that these cores give: a separate run on each at once."""
-
-    def seconds(own: list[int]) -> Any:
-        return on_cores(own, evaluate_time, *task)[0]
-
-    one, many = seconds(cores[:1]), seconds(cores)
-    with ThreadPoolExecutor(len(cores)) as pool:
-        ceiling = sum(one / each for each in pool.map(seconds, ([c] for c in cores)))
-    return [task[0], task[2], one, many, one / many, ceiling]
+    turns = [[seconds(jax.devices()[:1]), seconds(jax.devices())] for _ in range(6)]
+    one, many = np.min(turns[1:], 0).tolist()
+    return [name, epsilon, one, many, one / many]
 
 
 def sample_time(policies: int, copies: int) -> list[Any]:
@@ -76,12 +77,8 @@ def first_evaluation(
 def main(arguments: list[str] | None = None) -> None:
     options = common.parser(__doc__).parse_args(arguments)
     cores = sorted(os.sched_getaffinity(0))[:2]
-    shared = [
-        ("access-control", {}, 0.01),
-        ("garnet", {"states": 256}, 0.002),
-        ("queue", {}, 0.25),
-    ]
-    shapes = [(32, 512), (320, 512), (32, 5120)]
+    shared = [("random table", 0.002), ("queue", 0.25)]
+    shapes = [(32, 128), (320, 128), (32, 1280)]
     large = [
         ("inventory", {"shelf_life": 4}, "up-to-15", 0.2),
         ("queue-line", {"queues": 10}, "even", 2.0),
@@ -90,8 +87,8 @@ def main(arguments: list[str] | None = None) -> None:
         shared, shapes, large = [], [(1, 8)], []
     print(common.hardware())
     common.print_table(
-        ["Problem", "ε", "One core, s", f"{len(cores)} cores, s", "Ratio", "Ceiling"],
-        (speed_up(cores, task) for task in shared),
+        ["Problem", "ε", "One core, s", f"{len(cores)} cores, s", "Ratio"],
+        (on_cores(cores, speed_up, *task)[:-1] for task in shared),
     )
     common.print_table(
         ["Policies", "Copies", "sample, s", "Peak MB"],

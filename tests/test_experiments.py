@@ -18,6 +18,7 @@ NAMES = sorted(
 )
 PEERS = {
     "bench_exact": ("quantecon", "stormpy"),
+    "bench_samplers": ("gymnax",),
     "bench_search": ("evosax",),
     "learning": ("gymnax",),
 }

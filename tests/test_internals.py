@@ -42,6 +42,32 @@ def test_a_trace_runs_as_its_function_does():
     np.testing.assert_array_equal(found, program()(*ARGUMENTS))
 
 
+def draws(key, x):
+    keys = jax.random.split(key, (2, 3))
+    either = jax.lax.cond(x[0, 0] > 0, jax.random.normal, jax.random.gumbel, keys[0, 0])
+    other_kind = jax.random.wrap_key_data(jax.random.bits(key, (4,)), impl="rbg")
+    return (
+        jax.random.key_data(keys),
+        jax.vmap(lambda key: jax.random.bits(key, (2, 5)))(keys[1]),
+        jax.random.poisson(key, jnp.array([2.0, 40.0])),
+        jax.lax.map(lambda key: jax.random.randint(key, (), 0, 99), keys[0]),
+        jax.random.bits(key, (3,), jnp.uint8),
+        jax.random.bits(other_kind),
+        jnp.sin(either) + jnp.cos(x) + jnp.sin(2.0),
+    )
+
+
+@pytest.mark.parametrize("partitionable", [True, False])
+def test_a_streamlined_program_keeps_every_bit(partitionable):
+    with jax.threefry_partitionable(partitionable):
+        traced, expected = jax.make_jaxpr(draws)(*ARGUMENTS), jax.jit(draws)(*ARGUMENTS)
+        faster = internals.streamlined(traced.jaxpr)
+        found = jax.jit(lambda *a: internals.run(faster, traced.consts, *a))(*ARGUMENTS)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert ("random_split" in str(faster)) != partitionable
+
+
 def test_the_options_still_keep_a_program_on_one_thread():
     def is_split(options):
         lowered = jax.jit(jnp.tanh).lower(jnp.zeros(2**22))

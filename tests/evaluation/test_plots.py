@@ -13,7 +13,9 @@ pytest.importorskip("matplotlib")
 VALUES = np.array([2.0, 5.0, 3.0])
 
 
-def evaluation(gain=VALUES, lower=VALUES - 1, upper=VALUES + 0.5, status=(0, 0, 0)):
+def evaluation(
+    gain=VALUES, lower=VALUES - 1, upper=VALUES + 0.5, status=(0, 0, 0), **labels
+):
     return jaxmdp.Evaluation(
         gain=gain,
         lower=lower,
@@ -21,7 +23,7 @@ def evaluation(gain=VALUES, lower=VALUES - 1, upper=VALUES + 0.5, status=(0, 0, 
         num_copies=np.full(3, 10),
         num_unfinished=np.zeros(3, int),
         status=np.array(status),
-        _labels=Labels(names=("a", r"$\b$", "c"), delta=0.1),
+        _labels=Labels(names=("a", r"$\b$", "c"), delta=0.1, **labels),
     )
 
 
@@ -47,7 +49,8 @@ def test_rows_are_ranked_with_their_names_and_intervals():
 
 def test_a_sweep_keeps_its_order_and_marks_the_winner_in_each_metric():
     fields = [{"cost": x, "lost": -x} for x in (VALUES, VALUES - 1, VALUES + 1)]
-    result = jaxmdp.Selection(index=0, evaluation=evaluation(*fields), metric="cost")
+    costs = evaluation(*fields, minimize=True)
+    result = jaxmdp.Selection(index=0, evaluation=costs, metric="cost")
     figure = result.plot(sort=False)
     assert [axes.get_ylabel() for axes in figure.axes] == ["cost", "lost"]
     for axes, sign in zip(figure.axes, (1, -1), strict=True):
@@ -55,7 +58,6 @@ def test_a_sweep_keeps_its_order_and_marks_the_winner_in_each_metric():
         assert curve.get_ydata().tolist() == (sign * VALUES).tolist()
         assert winner.get_xydata().tolist() == [[1, 2 * sign]]
     assert "Best: a" in words(figure)
-    # The least cost won, so it leads the ranking.
     assert result.plot().axes[0].lines[0].get_xdata().tolist() == [2, 3, 5]
 
 

@@ -1,13 +1,17 @@
 """All that we use of JAX and XLA beyond their stable interfaces."""
 
 import hashlib
+import math
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Primitive, jaxpr_as_fun
+
+from jaxmdp._src.base import bits
 
 CPU_OPTIONS = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -15,6 +19,7 @@ CPU_OPTIONS = {
 }
 """One thread for each device: a step is too short to be worth handing to another."""
 
+_JAX_ROUNDS = 20
 _JAX_FOLDER = jax.__path__[0] + os.sep
 # Their rules are new objects in every trace, and must agree with what they wrap.
 _WITH_RULES = ("custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
@@ -25,26 +30,56 @@ def run(jaxpr: Any, constants: list[Any], *arguments: Any) -> Any:
     return jaxpr_as_fun(ClosedJaxpr(jaxpr, constants))(*arguments)
 
 
-def sparing_trigonometry(jaxpr: Any) -> Any:
-    """The same program, in which XLA computes each sine and cosine only once.
-
-    XLA takes them for cheap, and repeats them in every fusion that reads them, though
-    on a CPU they are most of a physics step. It never repeats a division, so each is
-    divided by a 1 that it cannot see through.
-    """
+def streamlined(jaxpr: Any) -> Any:
+    """A program with the same results, bit for bit, that XLA runs faster on a CPU."""
     eqns = []
     for eqn in jaxpr.eqns:
-        if eqn.primitive.name not in ("sin", "cos"):
-            eqns.append(eqn)
-            continue
-        tail = jax.make_jaxpr(lambda x: x / (x * 0 + 1))(eqn.outvars[0].aval).jaxpr
-        *middle, last = tail.eqns
-        eqns += [
-            eqn.replace(outvars=tail.invars),
-            *middle,
-            last.replace(outvars=eqn.outvars),
-        ]
+        name = eqn.primitive.name
+        if name in ("jit", "while", "scan", "cond"):
+            eqn = eqn.replace(params={k: _inside(x) for k, x in eqn.params.items()})
+        elif (faster := _faster_form(eqn)) is not None:
+            types = [variable.aval for variable in eqn.invars]
+            (call,) = jax.make_jaxpr(jax.jit(faster))(*types).eqns
+            eqn = call.replace(invars=eqn.invars, outvars=eqn.outvars)
+        eqns.append(eqn)
     return jaxpr.replace(eqns=eqns)
+
+
+def _inside(part: Any) -> Any:
+    if isinstance(part, tuple) and all(hasattr(branch, "eqns") for branch in part):
+        return tuple(map(_inside, part))
+    if not hasattr(part, "eqns"):
+        return part
+    if part.jaxpr is part:
+        return streamlined(part)
+    return ClosedJaxpr(streamlined(part.jaxpr), part.consts)
+
+
+def _faster_form(eqn: Any) -> Callable[..., Any] | None:
+    name, params = eqn.primitive.name, eqn.params
+    if name in ("sin", "cos"):
+        # XLA takes these for cheap, and repeats them in every fusion that reads them.
+        # It never repeats a division, here by a 1 that it cannot see through.
+        return lambda x: (y := eqn.primitive.bind(x, **params)) / (y * 0 + 1)
+    if (
+        name not in ("random_split", "random_bits")
+        or eqn.invars[0].aval.dtype != bits.ONE_KEY.dtype
+        or params.get("bit_width", 32) != 32
+    ):
+        return None
+    with eqn.ctx.manager:
+        if not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
+            return None
+
+    # JAX hashes in a loop, whose turns cost more than the hash on a small tile.
+    def draw(key: Any) -> Any:
+        words, shape = jax.random.key_data(key), params["shape"]
+        first, second = (words[(..., i, *[None] * len(shape))] for i in (0, 1))
+        counts = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+        a, b = bits.threefry((first, second), (0 * counts, counts), _JAX_ROUNDS)
+        return a ^ b if name == "random_bits" else bits.as_key((a, b))
+
+    return draw
 
 
 def holds_foreign_trace(part: Any) -> bool:
@@ -110,7 +145,7 @@ def value_of(part: Any) -> Hashable:
     if isinstance(part, int | float | complex):
         return repr(part)
     if hasattr(part, "__array__") and not isinstance(part, type):
-        is_key = jax.numpy.issubdtype(part.dtype, jax.dtypes.prng_key)
+        is_key = jnp.issubdtype(part.dtype, jax.dtypes.prng_key)
         array = np.asarray(jax.random.key_data(part) if is_key else part)
         return part.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
     try:

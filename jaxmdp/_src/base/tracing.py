@@ -123,8 +123,8 @@ def trace(
         return Traced(constants=[], given=leaves, program=program)
 
     def run(constants: list[Any], *rest: Any) -> Any:
-        spared = internals.sparing_trigonometry(jaxpr)
-        flat = internals.run(spared, constants, *jax.tree.leaves(rest))
+        faster = internals.streamlined(jaxpr)
+        flat = internals.run(faster, constants, *jax.tree.leaves(rest))
         return jax.tree.unflatten(results, flat)
 
     program = _Program(known_by, run, shapes, internals.inputs_read(jaxpr))
