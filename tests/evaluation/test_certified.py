@@ -110,3 +110,10 @@ def test_auto_certifies_the_inventory_and_saves_most_calls():
     assert (found.sampler, exact.sampler) == ("certified", "cftp")
     assert holds(found, jaxmdp.exact.evaluate(problem.table(), policies).gain).all()
     assert 8 * found.num_steps.sum() < exact.num_steps.sum()
+
+
+def test_the_compiler_has_nothing_to_say_about_whole_maps(capfd):
+    # XLA's simplifier loops, and says so, if every state hashes its own draws.
+    problem = jaxmdp.zoo.make("garnet", states=256)
+    jaxmdp.evaluate(KEY, problem.mdp, problem.policies[-8:], epsilon=0.05)
+    assert not capfd.readouterr().err

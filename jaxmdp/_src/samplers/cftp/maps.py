@@ -6,6 +6,7 @@ In return it is small to compile, and gives the very depth at which they merged.
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -48,19 +49,19 @@ class WholeMaps:
             origin = jnp.where(occurs, every, occurs.argmax(1)[:, None]).astype(
                 jnp.int32
             )
-            shared = policy if chain.actor.heavy else jnp.repeat(policy, states)
-            chosen = chain.actor.select(shared)
+            chosen = chain.actor.select(policy)
 
             def apart(image: Array, status: Array) -> Array:
                 return (image != image[:, :1]).any(1) & (status == Status.OK)
 
             def deepen(carry: Any) -> Any:
                 image, status, depth, row = carry
-                noise = Noise.at(seed, Rows.PAST, jnp.repeat(copy, states), row)
-                move = chain.step(noise, chosen, origin.ravel())
-                fault = move.status.reshape(width, states).max(1)
+                # Mapped over the states, so that they share the work of their draws.
+                noise = Noise.at(seed, Rows.PAST, copy, row)
+                move = jax.vmap(chain.step, (None, None, 1), 1)(noise, chosen, origin)
+                fault = move.status.max(1)
                 going = apart(image, status) | (row == 1)
-                image = jnp.take_along_axis(image, move.state.reshape(width, states), 1)
+                image = jnp.take_along_axis(image, move.state, 1)
                 return image, jnp.where(going, fault, status), depth + going, row + 1
 
             def unfinished(carry: Any) -> Any:
