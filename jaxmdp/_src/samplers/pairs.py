@@ -33,7 +33,7 @@ from jaxmdp._src.samplers.protocol import (
     Target,
     draw_traced,
 )
-from jaxmdp._src.samplers.rollout import Totals
+from jaxmdp._src.samplers.rollout import Totals, transposed
 
 DEFAULT_MAX_DEPTH = 2**17
 """Pairs that never meet reach it within seconds."""
@@ -128,10 +128,17 @@ class _Lead:
         def step(row: Array, run: _Run) -> _Run:
             noise = Noise.at(self.seed, Rows.FUTURE, copy, row)
             move = self.chain.step(noise, chosen, run.state)
-            first = where(run.status == Status.OK, (move.reward, move.status), run[2:])
-            return _Run(move.state, run.total.add(move.reward), *first)
+            sound, reward = run.status == Status.OK, move.reward.T
+            return _Run(
+                move.state,
+                run.total.add(reward),
+                jnp.where(sound, reward, run.reward),
+                jnp.where(sound, move.status, run.status),
+            )
 
-        return loops.repeat(self.kernel.horizon, self.tuning, step, run)
+        run = _Run(run.state, *transposed(run[1:]))
+        run = loops.repeat(self.kernel.horizon, self.tuning, step, run)
+        return _Run(run.state, *transposed(run[1:]))
 
     def done(self, run: Any) -> Array:
         return jnp.ones_like(run.status, bool)

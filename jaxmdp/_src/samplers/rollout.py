@@ -16,6 +16,11 @@ Forward = Callable[[Array, Array], Callable[[Array, Any], Move]]
 """`forward(lane, real)` gives `step(row, state)` for a tile, as `Chains.walk` does."""
 
 
+def transposed(tree: Any) -> Any:
+    """For a loop: a CPU adds up several metrics in vectors only if lanes come last."""
+    return jax.tree.map(jnp.transpose, tree)
+
+
 class Totals(NamedTuple):
     """A compensated sum: plain float32 would drift over a long horizon."""
 
@@ -49,6 +54,19 @@ class Sums(NamedTuple):
             jnp.maximum(self.status, move.status),
         )
 
+    def later(
+        self, step: Callable[[Array, Any], Move], horizon: Array, tuning: Tuning
+    ) -> "Sums":
+        """The runs after `horizon` turns of `step(row, state)`."""
+
+        def turn(row: Array, sums: Sums) -> Sums:
+            move = step(row, sums.state)
+            return sums.after(move._replace(reward=move.reward.T))
+
+        sums = self._replace(reward=transposed(self.reward))
+        sums = loops.repeat(horizon, tuning, turn, sums)
+        return sums._replace(reward=transposed(sums.reward))
+
     def means(self, horizon: Array) -> Array:
         """`[L, C]`: the rewards, and the rate of episode ends."""
         totals = jax.tree.leaves((self.reward.value, self.ends))
@@ -61,9 +79,6 @@ def run_on(
     """The `todo` lanes, `horizon` steps later."""
 
     def update(index: Array, real: Array, tile: Sums) -> Sums:
-        step = forward(index, real)
-        return loops.repeat(
-            horizon, tuning, lambda row, x: x.after(step(row, x.state)), tile
-        )
+        return tile.later(forward(index, real), horizon, tuning)
 
     return loops.update_where(todo, tuning, update, varying_like(sums, todo))

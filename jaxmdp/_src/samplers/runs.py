@@ -11,7 +11,7 @@ from jaxmdp._src.base.bits import Rows
 from jaxmdp._src.base.loops import take
 from jaxmdp._src.base.pytrees import record
 from jaxmdp._src.base.tuning import Tuning
-from jaxmdp._src.chains.chain import Chain, Noise
+from jaxmdp._src.chains.chain import Chain, Move, Noise
 from jaxmdp._src.samplers import refill
 from jaxmdp._src.samplers.protocol import Draws, Lanes
 from jaxmdp._src.samplers.rollout import Sums
@@ -63,12 +63,12 @@ class _Job:
             state = jnp.where(moves, move.state, sums.state)
             return sums._replace(state=state, status=status)
 
-        def count(row: Array, sums: Sums) -> Sums:
+        def step(row: Array, state: Array) -> Move:
             noise = Noise.at(self.seed, Rows.FUTURE, copy, row)
-            return sums.after(self.chain.step(noise, chosen, sums.state))
+            return self.chain.step(noise, chosen, state)
 
         sums = loops.repeat(burn_in.max(), self.tuning, burn, sums)
-        return loops.repeat(self.kernel.horizon, self.tuning, count, sums), burn_in
+        return sums.later(step, self.kernel.horizon, self.tuning), burn_in
 
     def done(self, run: Any) -> Array:
         return jnp.ones_like(run[1], bool)

@@ -103,6 +103,6 @@ def _law(stock: Array, order: Array, store: Store) -> Any:
 
 def _transition(stock: Array, order: Array, demand: Array, store: Store) -> Any:
     left, lost = jnp.maximum(stock[0] - demand, 0), jnp.maximum(demand - stock[0], 0)
-    after = jnp.append(stock[1:], order) + left * (jnp.arange(len(stock)) == 0)
+    after = jnp.append(stock[1:], order).at[0].add(left)
     cost = store.holding * left + store.penalty * lost
     return after.astype(stock.dtype), {"cost": cost, "lost": lost, "demand": demand}
