@@ -55,8 +55,12 @@ class Purpose(enum.IntEnum):
 
 def seed_of(key: Array, tag: Tag = Tag.COPIES) -> Array:
     """The two words that fix D, from a key of any kind."""
-    tagged = jax.random.fold_in(key, _LIBRARY_TAG + tag)
-    return jax.random.bits(tagged, (2,), jnp.uint32)
+    return _words(key, np.uint32(_LIBRARY_TAG + tag))  # type: ignore[no-any-return]
+
+
+@jax.jit  # One compilation, where an eager call would wait for six.
+def _words(key: Array, tag: Array) -> Array:
+    return jax.random.bits(jax.random.fold_in(key, tag), (2,), jnp.uint32)
 
 
 def threefry(key: Words, counter: Words, rounds: int = _ROUNDS) -> Words:
