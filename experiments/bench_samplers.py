@@ -36,7 +36,7 @@ def cpu_times(runs: list[Callable[[], Any]], repeats: int) -> tuple[list[Any], A
 
 
 def usual_rollouts(
-    game: Any, params: Any, policies: Any, count: int, whole: bool
+    game: Any, params: Any, policies: Any, count: int, whole: bool, key: jax.Array
 ) -> Any:
     """Vmapped episodes, 256 at a time: to their limit if `whole`, or their end."""
 
@@ -64,7 +64,7 @@ def usual_rollouts(
         return jax.vmap(lambda w: jax.vmap(play, (0, None))(keys, w))(policies.weights)
 
     return jax.lax.map(
-        block, jax.random.split(KEY, (-(-count // 256), min(count, 256)))
+        block, jax.random.split(key, (-(-count // 256), min(count, 256)))
     )
 
 
@@ -84,16 +84,19 @@ def on_gymnax(name: str, count: int, networks: int) -> list[Any]:
         )
 
     policies = jaxmdp.Policies(act, list(map(jnp.asarray, weights)))
-    task = KEY, jaxmdp.io.from_gymnax(game, params), policies
-    runs = [
-        functools.partial(usual_rollouts, game, params, policies, count, whole)
+    env = jaxmdp.io.from_gymnax(game, params)
+
+    def estimate(key: jax.Array) -> Any:
+        options: dict[str, Any] = {"num_copies": count, "guarantee": "asymptotic"}
+        return jaxmdp.estimate(key, env, policies, **options)
+
+    usual = [
+        jax.jit(functools.partial(usual_rollouts, game, params, policies, count, whole))
         for whole in (True, False)
     ]
-    estimate = functools.partial(
-        jaxmdp.estimate, *task, num_copies=count, guarantee="asymptotic"
-    )
-    ours, *usual = cpu_times([estimate, *map(jax.jit, runs)], 3)[1]
-    return [name, count, ours, *usual, min(usual) / ours]
+    runs = [estimate, jax.jit(estimate), *usual]
+    seconds = cpu_times([functools.partial(run, KEY) for run in runs], 5)[1]
+    return [name, count, *seconds, min(seconds[2:]) / seconds[1]]
 
 
 def on_listed(name: str, options: dict[str, Any], share: float) -> list[Any]:
@@ -126,9 +129,10 @@ def main(arguments: list[str] | None = None) -> None:
             "Task",
             "Episodes",
             "estimate, s",
+            "Under jit, s",
             "Fixed length, s",
             "While loop, s",
-            "Ratio",
+            "Ratio under jit",
         ],
         (on_gymnax(*pair, networks) for pair in episodes.items()),
     )
