@@ -162,3 +162,17 @@ def test_policies_that_cannot_be_listed_say_why():
         exact.evaluate(climb(), Policies(lambda key, height, _: 2 * height, None))
     with pytest.raises(ValueError, match=r"give Env\.from_events num_actions"):
         exact.solve(climb(num_actions=None))
+
+
+def test_events_are_drawn_by_their_chances_and_never_at_a_chance_of_zero():
+    law, draws = np.array([0, 0.1, 0, 0.6, 0.3, 0]), 20_000
+    env = Env.from_events(
+        lambda state, action, event, params: (event, 0.0),
+        lambda *_: 0,
+        range(6),
+        lambda *_: law,
+    )
+    keys = jax.random.split(jax.random.key(0), draws)
+    drawn, _ = jax.vmap(lambda key: env.step(key, 0, 0, None))(keys)
+    shares = np.bincount(drawn, minlength=6) / draws
+    assert (abs(shares - law) <= 4 * np.sqrt(law * (1 - law) / draws)).all()
