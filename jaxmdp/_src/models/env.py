@@ -151,13 +151,14 @@ class Events:
         law = self.law(state, action, params)
         # An event of chance 0 is never drawn, however the sums round.
         edges = jnp.where(law > 0, jnp.cumsum(law), 0)
+        total = edges.max()
         # One uniform number, so that runs in different states tend to share events.
-        chance = (1 - jax.random.uniform(key, dtype=law.dtype)) * edges.max()
+        chance = (1 - jax.random.uniform(key, dtype=law.dtype)) * total
         # On a CPU, argmax takes several times as long.
         index = jnp.where(edges >= chance, jnp.arange(len(law)), len(law) - 1).min()
         event = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], self.events)
         after, reward, *ended = self.transition(state, action, event, params)
-        sound = (law >= 0).all() & (jnp.abs(edges.max() - 1) <= SUM_TOLERANCE)
+        sound = (law >= 0).all() & (jnp.abs(total - 1) <= SUM_TOLERANCE)
         if isinstance(reward, Mapping):  # A tree's map would sort the names.
             reward = {name: jnp.where(sound, x, jnp.nan) for name, x in reward.items()}
         else:
